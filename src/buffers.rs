@@ -1,7 +1,7 @@
 //! What a call can read and write.
 
 use crate::Registered;
-use allhands_coll::call;
+use allhands_engine::call;
 
 pub(crate) mod sealed {
     /// # Safety

@@ -1,9 +1,9 @@
 //! The description of a collective call, and its translation for the engine.
 
 use crate::{AnyBitPattern, Blocks, Error, Input, Mode, Order, Output, Result};
-use allhands_coll::call::{self, Irregular, Memory, ROOT_BYSTANDER, ROOT_SELF, Reduction};
-use allhands_coll::engine::Members;
 use allhands_coll::shape::{Collective, Holds, Shape};
+use allhands_engine::call::{self, Irregular, Memory, ROOT_BYSTANDER, ROOT_SELF, Reduction};
+use allhands_engine::engine::Members;
 use std::marker::PhantomData;
 
 /// The root of a rooted call. A `usize` converts to [`Root::Rank`].

@@ -1,8 +1,8 @@
 //! The types that reduce, and the operators that reduce them.
 
 use crate::{AnyBitPattern, Complex, Op, bf16, f16};
-use allhands_coll::arithmetic::Datatype;
-use allhands_coll::call::{Reduction, UserOperator};
+use allhands_engine::call::{Reduction, UserOperator};
+use allhands_kernels::reduce::Datatype;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! Joining a job.
 
 use crate::{Error, Result, Team, Threads};
-use allhands_coll::team::{self, Runtime};
+use allhands_engine::team::{self, Runtime};
 use allhands_transport::job::Bootstrap;
 use allhands_transport::settings::Environment;
 

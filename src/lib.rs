@@ -37,10 +37,10 @@ mod team;
 mod window;
 mod window_transfer;
 
-pub use allhands_coll::arithmetic::Operator as Op;
 pub use allhands_coll::shape::{Mode, Order};
-pub use allhands_coll::team::{Level, Threads};
-pub use allhands_coll::{Error, ErrorKind, Result};
+pub use allhands_engine::team::{Level, Threads};
+pub use allhands_engine::{Error, ErrorKind, Result};
+pub use allhands_kernels::reduce::Operator as Op;
 pub use buffers::{Blocks, InPlace, Input, Output};
 pub use bytemuck::AnyBitPattern;
 pub use call::{Call, Root};

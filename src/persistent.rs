@@ -1,8 +1,8 @@
 //! Persistent calls.
 
 use crate::{AnyBitPattern, Call, Error, Input, Output, Result, Team};
-use allhands_coll::engine::Ticket;
-use allhands_coll::team;
+use allhands_engine::engine::CallId;
+use allhands_engine::team;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
@@ -26,7 +26,7 @@ use std::mem::MaybeUninit;
 pub struct Persistent<T, I, O> {
     /// Absent only while it is dropped: its registrations must end before the buffers do.
     inner: Option<team::Persistent>,
-    running: Option<Ticket>,
+    running: Option<CallId>,
     /// Always initialised. The wrapper keeps the compiler from assuming that the output is not aliased.
     buffers: MaybeUninit<(I, O)>,
     element: PhantomData<*mut T>,

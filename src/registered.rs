@@ -2,7 +2,7 @@
 
 use crate::window::element_bytes;
 use crate::{AnyBitPattern, Error, Result, Team};
-use allhands_coll::window::{Allocation, Registration};
+use allhands_engine::window::{Allocation, Registration};
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 

@@ -1,8 +1,8 @@
 //! Non-blocking calls.
 
 use crate::{AnyBitPattern, Call, Error, Input, Output, Result, Team};
-use allhands_coll::engine::Ticket;
-use allhands_coll::{team, window};
+use allhands_engine::engine::CallId;
+use allhands_engine::{team, window};
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -20,7 +20,7 @@ pub struct Request<I, O> {
 }
 
 enum State {
-    Running(team::Team, Ticket),
+    Running(team::Team, CallId),
     Succeeded,
     Failed { error: Error, is_seen: bool },
 }
@@ -147,7 +147,7 @@ impl Team {
 
 /// Starts calls whose buffers are borrowed for `'env`: see [`scope`].
 pub struct Scope<'env> {
-    started: RefCell<Vec<(team::Team, Ticket)>>,
+    started: RefCell<Vec<(team::Team, CallId)>>,
     pub(crate) transfers: RefCell<Vec<(window::Window, window::Pending)>>,
     /// Invariant, so that `'env` cannot shrink to something inside the scope.
     environment: PhantomData<&'env mut &'env ()>,

@@ -1,8 +1,8 @@
 //! Teams.
 
 use crate::{AnyBitPattern, Call, Error, Input, Level, Op, Output, Result};
-use allhands_coll::arithmetic::exact::{self, Accumulator};
-use allhands_coll::team;
+use allhands_engine::team;
+use allhands_kernels::exact::{self, Accumulator};
 use std::fmt;
 use std::marker::PhantomData;
 

@@ -1,7 +1,7 @@
 //! Windows: one-sided access to other ranks' memory.
 
 use crate::{AnyBitPattern, Result, Team};
-use allhands_coll::window::{self, Atomic, Pending};
+use allhands_engine::window::{self, Atomic, Pending};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;

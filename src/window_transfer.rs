@@ -1,7 +1,7 @@
 //! Non-blocking puts and gets.
 
 use crate::{AnyBitPattern, Error, Input, Output, Result, Scope, Window};
-use allhands_coll::window::{self, Pending};
+use allhands_engine::window::{self, Pending};
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 

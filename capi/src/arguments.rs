@@ -1,6 +1,6 @@
 //! Checking what C hands over: pointers, arrays, constants and structures that carry their size.
 
-use allhands_coll::{Error, Result};
+use allhands_engine::{Error, Result};
 use std::ffi::c_int;
 use std::fmt::Display;
 

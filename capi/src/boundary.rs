@@ -1,7 +1,7 @@
 //! What every function does on its way in and out: statuses, the last error, and no unwinding into C.
 
 use crate::operators;
-use allhands_coll::{Error, ErrorKind, Result};
+use allhands_engine::{Error, ErrorKind, Result};
 use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};

@@ -5,11 +5,11 @@ use crate::handles::{self, Handle};
 use crate::job::Member;
 use crate::operators::{self, Element};
 use crate::requests::Request;
-use allhands_coll::call::{Blocks, Call, Irregular, Memory, ROOT_BYSTANDER, ROOT_SELF, Reduction};
-use allhands_coll::engine::Members;
 use allhands_coll::shape::{Collective, Holds, Mode, Order, Shape};
-use allhands_coll::team::Team;
-use allhands_coll::{Error, Result};
+use allhands_engine::call::{Blocks, Call, Irregular, Memory, ROOT_BYSTANDER, ROOT_SELF, Reduction};
+use allhands_engine::engine::Members;
+use allhands_engine::team::Team;
+use allhands_engine::{Error, Result};
 use std::ffi::c_int;
 use std::ptr::null;
 

@@ -4,8 +4,8 @@ use crate::arguments::{Out, constant, required, sized};
 use crate::boundary::enter;
 use crate::handles::{self, Handle, Object};
 use crate::requests::Request;
-use allhands_coll::team::{Team, Threads};
-use allhands_coll::{Error, Result};
+use allhands_engine::team::{Team, Threads};
+use allhands_engine::{Error, Result};
 use std::ffi::{c_int, c_void};
 
 /// What a team's handle names.

@@ -3,11 +3,11 @@
 use crate::arguments::{MAX_BUFFER_BYTES, Out, required, unknown};
 use crate::boundary::enter;
 use crate::handles::{self, Handle};
-use allhands_coll::arithmetic::Datatype::{self, *};
-use allhands_coll::arithmetic::Operator::{self, *};
-use allhands_coll::call::UserOperator;
-use allhands_coll::engine::MAX_ELEMENT_BYTES;
-use allhands_coll::{Error, Result};
+use allhands_engine::call::UserOperator;
+use allhands_engine::engine::MAX_ELEMENT_BYTES;
+use allhands_engine::{Error, Result};
+use allhands_kernels::reduce::Datatype::{self, *};
+use allhands_kernels::reduce::Operator::{self, *};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;

@@ -3,22 +3,22 @@
 use crate::arguments::{Out, required};
 use crate::boundary::enter;
 use crate::handles::Handle;
-use allhands_coll::engine::Ticket;
-use allhands_coll::team::{Persistent, Team};
-use allhands_coll::window::{Pending, Window};
-use allhands_coll::{Error, Result};
+use allhands_engine::engine::CallId;
+use allhands_engine::team::{Persistent, Team};
+use allhands_engine::window::{Pending, Window};
+use allhands_engine::{Error, Result};
 use std::ffi::c_int;
 use std::sync::{Mutex, MutexGuard};
 
 /// What a request's handle names.
 pub(crate) enum Request {
-    Once(Team, Ticket),
+    Once(Team, CallId),
     /// With the ticket of its current run.
-    Persistent(Persistent, Mutex<Option<Ticket>>),
+    Persistent(Persistent, Mutex<Option<CallId>>),
     Transfer(Window, Pending),
 }
 
-fn running(run: &Mutex<Option<Ticket>>) -> Result<MutexGuard<'_, Option<Ticket>>> {
+fn running(run: &Mutex<Option<CallId>>) -> Result<MutexGuard<'_, Option<CallId>>> {
     run.try_lock().map_err(|_| Error::argument("another thread is using the request"))
 }
 

@@ -4,8 +4,8 @@ use crate::arguments::{Out, array, constant, required};
 use crate::boundary::enter;
 use crate::handles::{self, Handle};
 use crate::job::Member;
-use allhands_coll::team::{Level, Team};
-use allhands_coll::{Error, Result};
+use allhands_engine::team::{Level, Team};
+use allhands_engine::{Error, Result};
 use std::ffi::{CStr, c_char, c_int};
 
 const NO_COLOUR: i64 = -1;

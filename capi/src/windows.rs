@@ -6,8 +6,8 @@ use crate::call::Options;
 use crate::handles::{self, Handle};
 use crate::job::Member;
 use crate::requests::Request;
-use allhands_coll::Result;
-use allhands_coll::window::{Atomic, Pending, Window};
+use allhands_engine::Result;
+use allhands_engine::window::{Atomic, Pending, Window};
 use std::ffi::c_int;
 use std::ptr::NonNull;
 

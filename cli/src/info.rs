@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use allhands_coll::arithmetic::InstructionSet;
+use allhands_kernels::reduce::InstructionSet;
 use allhands_topology::{Detail, Domain, Topology};
 use allhands_transport::job::Settings;
 use allhands_transport::network;
@@ -66,7 +66,7 @@ struct Setting {
 
 pub(crate) fn main(arguments: Arguments) -> Result<ExitCode> {
     let mut environment = Environment::from_process();
-    let settings = allhands_coll::team::Settings::read(&mut environment)?.job;
+    let settings = allhands_engine::team::Settings::read(&mut environment)?.job;
     settings.start_log();
     let setting = |found: &allhands_transport::settings::Setting| Setting {
         name: found.name.clone(),

@@ -1,7 +1,7 @@
 //! Each line of the input as the value of every variable in turn.
 #![no_main]
 
-use allhands_coll::team::Settings;
+use allhands_engine::team::Settings;
 use allhands_transport::settings::{Environment, parse_bytes};
 use std::sync::LazyLock;
 

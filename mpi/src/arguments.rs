@@ -49,23 +49,6 @@ impl Arguments {
         self.collective == ALLTOALLW
     }
 
-    /// The collective and the width of its arrays, as one number.
-    #[inline(always)]
-    pub(crate) fn variety(&self) -> u16 {
-        u16::from_le_bytes([self.collective, self.is_large.into()])
-    }
-
-    /// The counts and displacements of the send buffer, and those of the receive buffer. A call sets only its own.
-    #[inline(always)]
-    pub(crate) fn arrays(&self) -> [&*const c_void; 4] {
-        [&self.send.counts, &self.send.displacements, &self.receive.counts, &self.receive.displacements]
-    }
-
-    /// The bytes of an entry of those arrays.
-    pub(crate) fn number_bytes(&self) -> usize {
-        if self.is_large { size_of::<i64>() } else { size_of::<c_int>() }
-    }
-
     /// Reads an array of counts or displacements.
     ///
     /// # Safety

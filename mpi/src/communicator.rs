@@ -6,15 +6,14 @@
 
 use crate::host::{self, Class, Groups, Handle};
 use crate::layer::Layer;
-use crate::recent::Recent;
 use crate::report::{Reason, Refusal, Result};
 use crate::seat::{Need, Offer, Seat, Seated};
 use crate::translate::Vectors;
-use allhands_coll::arithmetic::{Datatype, Operator};
-use allhands_coll::call::{Call, Memory, Reduction};
-use allhands_coll::engine::{Purpose, Ticket};
 use allhands_coll::shape::Collective;
-use allhands_coll::team::Team;
+use allhands_engine::call::{Call, Memory, Reduction};
+use allhands_engine::engine::{CallId, Purpose};
+use allhands_engine::team::Team;
+use allhands_kernels::reduce::{Datatype, Operator};
 use allhands_transport::WorldRank;
 use std::cell::UnsafeCell;
 use std::ffi::CStr;
@@ -31,9 +30,8 @@ pub(crate) struct Communicator {
     pub(crate) handle: Handle,
     pub(crate) groups: Groups,
     pub(crate) is_freed: AtomicBool,
-    /// These two are used only while a collective starts, which MPI allows one thread at a time.
+    /// It is used only while a collective starts, which MPI allows one thread at a time.
     pub(crate) vectors: UnsafeCell<Vectors>,
-    pub(crate) recent: UnsafeCell<Recent>,
 }
 
 // SAFETY: see `vectors`; the rest is shared safely.
@@ -65,7 +63,7 @@ pub(crate) enum Standing {
 /// The agreement for a communicator from `MPI_Comm_idup`, which runs in the background on its parent's team.
 pub(crate) struct Inheritance {
     offer: Offer,
-    running: Option<(Arc<Communicator>, Ticket)>,
+    running: Option<(Arc<Communicator>, CallId)>,
 }
 
 impl Inheritance {
@@ -176,8 +174,8 @@ impl Layer {
         };
         let (ranks, first_group) = members.expect("an enrolled communicator lies within the world");
         let team = self.progress.enter(|runtime| Team::open(runtime.clone(), ranks, first_group, key, name))?;
-        let (is_freed, vectors, recent) = Default::default();
-        Ok(Arc::new(Communicator { team: seat.occupy(team), handle, groups, is_freed, vectors, recent }))
+        let (is_freed, vectors) = Default::default();
+        Ok(Arc::new(Communicator { team: seat.occupy(team), handle, groups, is_freed, vectors }))
     }
 
     /// Enrols a communicator that a blocking constructor has just made, from `parent` alone if that is given.

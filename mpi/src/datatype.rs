@@ -3,7 +3,7 @@
 use crate::host::{self, Class, Handle, Layout};
 use crate::layer::Layer;
 use crate::report::{Refusal, Result};
-use allhands_coll::arithmetic::{Datatype, Datatype::*, Operator, kernel};
+use allhands_kernels::reduce::{Datatype, Datatype::*, Operator, kernel};
 
 /// What a predefined datatype holds. Its width is the host's to say.
 #[derive(Clone, Copy)]

@@ -7,12 +7,11 @@ use crate::communicator::{Communicator, Inheritance};
 use crate::datatype::{Kind, Predefined};
 use crate::host::{self, Constants, Function, Handle, Layout};
 use crate::layer::Layer;
-use crate::recent::{Key, Translated};
 use crate::report::{self, Reason, Refusal, Result, say};
 use crate::request::{Request, State};
 use crate::translate::Translation;
-use allhands_coll::arithmetic::Operator;
 use allhands_coll::shape::Collective;
+use allhands_kernels::reduce::Operator;
 use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -37,18 +36,6 @@ unsafe fn refuse(refusal: Refusal, communicator: Handle) -> c_int {
     }
 }
 
-/// The layer, the communicator and what the call became, if it repeats a recent one.
-#[inline(always)]
-unsafe fn recall(arguments: &Arguments) -> Option<(&'static Layer, &'static Arc<Communicator>, &'static Translated)> {
-    let layer = Layer::get()?;
-    // SAFETY: the program's promise, which includes that no other thread starts a call on the communicator.
-    unsafe {
-        let communicator = layer.served(arguments.communicator)?;
-        let key = Key::new(arguments, layer.constants.in_place);
-        Some((layer, communicator, (*communicator.recent.get()).get(&key, arguments)?))
-    }
-}
-
 /// Runs `serve` if the call is the layer's to serve.
 unsafe fn dispatch(
     arguments: &Arguments,
@@ -70,20 +57,6 @@ unsafe fn dispatch(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn core_run(arguments: &Arguments) -> c_int {
-    // SAFETY: the program's promise.
-    unsafe {
-        let Some((layer, communicator, known)) = recall(arguments) else { return run_anew(arguments) };
-        let (team, buffers) = (&communicator.team, known.buffers(arguments));
-        let Some(outcome) = layer.progress.enter(|_| team.run_again(known.bookmark, buffers)) else {
-            return run_anew(arguments);
-        };
-        report::count_handled(layer.is_threaded);
-        outcome.map_or_else(|error| refuse(error.into(), arguments.communicator), |()| SUCCESS)
-    }
-}
-
-#[inline(never)]
-unsafe fn run_anew(arguments: &Arguments) -> c_int {
     // SAFETY: the program's promise, and the stages outlive the call.
     unsafe {
         dispatch(arguments, true, |layer, communicator, collective| {
@@ -98,33 +71,6 @@ unsafe fn run_anew(arguments: &Arguments) -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn core_begin(arguments: &Arguments, token: &mut Handle) -> c_int {
-    // SAFETY: the program's promise.
-    unsafe {
-        let Some((layer, communicator, known)) = recall(arguments) else { return begin_anew(arguments, token) };
-        let Ok(request) = layer.requests.take(communicator).map(|request| &mut *request) else {
-            return begin_anew(arguments, token);
-        };
-        let (team, buffers) = (&communicator.team, known.buffers(arguments));
-        match layer.progress.enter(|_| team.start_again(known.bookmark, buffers)) {
-            Some(Ok(ticket)) => {
-                *token = request.token;
-                request.started(layer, ticket);
-                report::count_handled(layer.is_threaded);
-                SUCCESS
-            }
-            unstarted => {
-                layer.requests.give_back(request);
-                match unstarted.and_then(std::result::Result::err) {
-                    Some(error) => refuse(error.into(), arguments.communicator),
-                    None => begin_anew(arguments, token),
-                }
-            }
-        }
-    }
-}
-
-#[inline(never)]
-unsafe fn begin_anew(arguments: &Arguments, token: &mut Handle) -> c_int {
     // SAFETY: the program's promise, and the request keeps the stages until the call is over.
     unsafe {
         dispatch(arguments, false, |layer, communicator, collective| {

@@ -9,9 +9,9 @@ use crate::progress::{self, Progress};
 use crate::report::{self, say};
 use crate::request::Requests;
 use crate::seat::{Need, Seats};
-use allhands_coll::arithmetic::Operator;
-use allhands_coll::engine::Config;
-use allhands_coll::team::{Runtime, Threads};
+use allhands_engine::engine::Config;
+use allhands_engine::team::{Runtime, Threads};
+use allhands_kernels::reduce::Operator;
 use allhands_transport::job::Bootstrap;
 use allhands_transport::settings::Environment;
 use std::cell::UnsafeCell;
@@ -89,7 +89,7 @@ impl Layer {
     ///
     /// # Safety
     /// No other call is being made.
-    pub(crate) unsafe fn finish() -> allhands_coll::Result<()> {
+    pub(crate) unsafe fn finish() -> allhands_engine::Result<()> {
         if PRINTS_REPORT.load(Relaxed) {
             report::print();
         }

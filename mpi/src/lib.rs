@@ -2,7 +2,7 @@
 //!
 //! All that depends on `mpi.h` is in `shim/`, so one build of this crate fits every MPI. The shim calls [`entry`], and
 //! is called through [`host`]. A collective finds its team in [`communicator`], becomes a `Call` in [`translate`], with
-//! [`staging`] for data that has gaps, unless it is among the [`recent`] ones. If it does not block, it lives on as a
+//! [`staging`] for data that has gaps. If it does not block, it lives on as a
 //! [`request`], which [`progress`] keeps moving.
 
 mod arguments;
@@ -14,7 +14,6 @@ mod host;
 mod layer;
 mod operator;
 mod progress;
-mod recent;
 mod report;
 mod request;
 mod seat;

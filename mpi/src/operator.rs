@@ -1,7 +1,7 @@
 //! Operators that have no kernel: the program's own, and the shim's for `long double`.
 
 use crate::host::{self, Function, Handle};
-use allhands_coll::call::UserOperator;
+use allhands_engine::call::UserOperator;
 use std::collections::HashMap;
 use std::ffi::c_int;
 use std::sync::Arc;

@@ -8,9 +8,9 @@
 //! helper pays for both sides' fences with `membarrier`.
 
 use crate::report::say;
-use allhands_coll::engine::Ticket;
-use allhands_coll::team::{Runtime, Team};
-use allhands_coll::{Result, engine::Engine};
+use allhands_engine::engine::CallId;
+use allhands_engine::team::{Runtime, Team};
+use allhands_engine::{Result, engine::Engine};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::thread::{MembarrierCommand, membarrier};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -99,14 +99,14 @@ impl Progress {
 
     /// Waits for a call that was left running.
     #[inline]
-    pub(crate) fn wait(&self, team: &Team, ticket: Ticket) -> Result<()> {
+    pub(crate) fn wait(&self, team: &Team, ticket: CallId) -> Result<()> {
         self.enter(|runtime| {
             runtime.wait(|engine| engine.outcome(team.channel(), ticket).inspect(|_| note_if_busy(engine)))
         })
     }
 
     /// How a call ended, if it has.
-    pub(crate) fn outcome(&self, team: &Team, ticket: Ticket) -> Option<Result<()>> {
+    pub(crate) fn outcome(&self, team: &Team, ticket: CallId) -> Option<Result<()>> {
         self.enter(|runtime| runtime.with(|engine| engine.outcome(team.channel(), ticket)))
     }
 

@@ -1,7 +1,7 @@
 //! Why a call is not served, and the tally that `ALLHANDS_REPORT` prints.
 
 use crate::host::Class;
-use allhands_coll::{Error, ErrorKind};
+use allhands_engine::{Error, ErrorKind};
 use std::fmt::{Display, Write as _};
 use std::io::Write as _;
 use std::sync::atomic::AtomicU64;

@@ -10,8 +10,8 @@ use crate::layer::Layer;
 use crate::report::{Refusal, Result};
 use crate::seat::Seated;
 use crate::staging::Staging;
-use allhands_coll::engine::Ticket;
-use allhands_coll::team::{Persistent, Team};
+use allhands_engine::engine::CallId;
+use allhands_engine::team::{Persistent, Team};
 use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,7 +25,7 @@ static TOKENS_IN_USE: AtomicUsize = AtomicUsize::new(0);
 pub(crate) enum State {
     #[default]
     Inactive,
-    Running(Ticket),
+    Running(CallId),
     /// The engine has finished, but the stages have not been drained.
     Arrived,
     Over(Result<()>),
@@ -45,7 +45,7 @@ pub(crate) struct Request {
 impl Request {
     /// The ticket to wait for, if any, of an active request that has no stages and is not persistent.
     #[inline(always)]
-    pub(crate) fn plain_wait(&self) -> Option<Option<Ticket>> {
+    pub(crate) fn plain_wait(&self) -> Option<Option<CallId>> {
         match self.state {
             _ if self.persistent.is_some() || self.staging.is_some() => None,
             State::Running(ticket) => Some(Some(ticket)),
@@ -64,7 +64,7 @@ impl Request {
 
     /// Records how a start went.
     #[inline(always)]
-    pub(crate) fn started(&mut self, layer: &Layer, ticket: Option<Ticket>) {
+    pub(crate) fn started(&mut self, layer: &Layer, ticket: Option<CallId>) {
         self.state = ticket.inspect(|_| layer.progress.leave_running()).map_or(State::Arrived, State::Running);
     }
 

@@ -8,8 +8,8 @@ mod window;
 use crate::words::transport;
 use allhands::Team;
 use allhands_coll::algorithms::{Variant, variants};
-use allhands_coll::call::{Blocks, Call, Irregular, Reduction};
 use allhands_coll::shape::{Collective, Holds, Shape};
+use allhands_engine::call::{Blocks, Call, Irregular, Reduction};
 use allhands_transport::settings::parse_bytes;
 use anyhow::{Result, ensure};
 use floor::Floor;
@@ -139,7 +139,7 @@ fn default_algorithm(team: &Team, collective: Collective, count: usize) -> Resul
         element_bytes: 8,
         count,
         irregular: collective.is_vector().then_some(&irregular),
-        reduction: Reduction::Builtin(allhands_coll::arithmetic::Datatype::F64, allhands::Op::Sum),
+        reduction: Reduction::Builtin(allhands_kernels::reduce::Datatype::F64, allhands::Op::Sum),
         ..Call::new(collective)
     };
     Ok(team.internal().runtime().with(|engine| engine.choice(team.internal().channel(), &call))?.variant)

@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use allhands::Team;
-use allhands_coll::exercise::{self, Effort, Failure, Fault};
 use allhands_coll::shape::Collective;
+use allhands_selftest::{Effort, Failure, Fault};
 use anyhow::{Result, bail};
 
 use crate::words::{counted, transport};
@@ -39,7 +39,7 @@ pub(crate) fn main(Arguments { quick, seed }: Arguments) -> Result<ExitCode> {
     if world.size() > 1 {
         // The same for every rank, since the seed is.
         let mut ranks: Vec<usize> = (0..world.size()).collect();
-        ranks.sort_by_key(|&rank| allhands_coll::engine::mix(seed, rank as u64));
+        ranks.sort_by_key(|&rank| allhands_engine::engine::mix(seed, rank as u64));
         let (first, second) = ranks.split_at(world.size().div_ceil(3));
         let inter = world.inter(first, second)?.expect("every rank is listed");
         report.section("inter-teams", || collectives(&inter, &Collective::ALL, seed, effort))?;
@@ -65,7 +65,8 @@ fn describe(world: &Team) -> String {
 fn collectives(team: &Team, collectives: &[Collective], seed: u64, effort: Effort) -> Verdict {
     let (mut cases, mut wrong) = (Vec::new(), None);
     for &collective in collectives {
-        match exercise::run(std::slice::from_ref(team.internal()), collective, seed, effort).map_err(|it| *it) {
+        match allhands_selftest::run(std::slice::from_ref(team.internal()), collective, seed, effort).map_err(|it| *it)
+        {
             Ok(passed) => cases.extend(passed),
             Err(failure @ Failure { fault: Fault::Call(_), .. }) => bail!("{failure}"),
             Err(failure) => _ = wrong.get_or_insert(failure.to_string()),

@@ -33,7 +33,7 @@ pub(crate) fn run(team: &Team, seed: u64, is_quick: bool) -> Result<Result<Strin
 impl Trial<'_> {
     /// What a rank sends in a round.
     fn words(&self, rank: usize, round: usize, length: usize) -> Vec<u64> {
-        let first = allhands_coll::engine::mix(self.seed, (rank as u64) << 32 | round as u64);
+        let first = allhands_engine::engine::mix(self.seed, (rank as u64) << 32 | round as u64);
         (0..length as u64).map(|index| first.wrapping_add(index)).collect()
     }
 

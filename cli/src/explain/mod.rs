@@ -7,11 +7,11 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use allhands_coll::engine::Config;
 use allhands_coll::placement::Placement;
 use allhands_coll::selection::{Candidate, Choice, Conditions, Fabric, Machine, Selector, Trace, size_class};
 use allhands_coll::shape::{Collective, Shape};
-use allhands_coll::team::Settings;
+use allhands_engine::engine::Config;
+use allhands_engine::team::Settings;
 use allhands_transport::settings::{Environment, parse_bytes, parse_word};
 use anyhow::ensure;
 

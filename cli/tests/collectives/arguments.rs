@@ -2,8 +2,8 @@
 
 use crate::support::{Job, assert_mentions};
 use allhands::{Blocks, Call, ErrorKind, InPlace, Op, Result, Root, UserOp};
-use allhands_coll::call::{self, Memory};
 use allhands_coll::shape::Collective;
+use allhands_engine::call::{self, Memory};
 
 #[track_caller]
 fn refused<T>(outcome: Result<T>, parts: &[&str]) {

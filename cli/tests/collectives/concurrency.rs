@@ -3,9 +3,9 @@
 use crate::pass;
 use crate::support::Job;
 use allhands::{Call, Mode, Op, Options, Threads};
-use allhands_coll::engine::mix;
-use allhands_coll::exercise::{Case, Form, Trial};
 use allhands_coll::shape::Collective;
+use allhands_engine::engine::mix;
+use allhands_selftest::{Case, Form, Trial};
 use std::time::Duration;
 
 /// The numbers below `count`, in an order that the seed decides.

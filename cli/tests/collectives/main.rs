@@ -11,10 +11,11 @@ mod support;
 mod teams;
 
 use allhands::Team;
-use allhands_coll::exercise::{self, Case};
+use allhands_selftest::Case;
 
 /// Runs one of the exerciser's cases, which compares every byte with its reference.
 #[track_caller]
 fn pass(team: &Team, case: &Case) {
-    exercise::run_case(std::slice::from_ref(team.internal()), case).unwrap_or_else(|failure| panic!("{failure}"));
+    allhands_selftest::run_case(std::slice::from_ref(team.internal()), case)
+        .unwrap_or_else(|failure| panic!("{failure}"));
 }

@@ -3,8 +3,8 @@
 use crate::pass;
 use crate::support::Job;
 use allhands::{InPlace, Op};
-use allhands_coll::exercise::{Case, Form};
 use allhands_coll::shape::Collective;
+use allhands_selftest::{Case, Form};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 
 /// Soft-RoCE's largest message is 8 MiB.

@@ -3,10 +3,10 @@
 use crate::support::Job;
 use allhands::Op;
 use allhands_coll::algorithms::variants;
-use allhands_coll::arithmetic::{Datatype, Operator};
-use allhands_coll::call::{Call, Memory, Reduction};
-use allhands_coll::engine::Config;
 use allhands_coll::shape::{Collective, Collective::*};
+use allhands_engine::call::{Call, Memory, Reduction};
+use allhands_engine::engine::Config;
+use allhands_kernels::reduce::{Datatype, Operator};
 
 /// Terms repeat with this period along a vector, so that vectors of any length can be compared.
 const PERIOD: usize = 61;

@@ -1,10 +1,10 @@
 //! Calls with known results, and the mistakes that a rank can make in them.
 
 use crate::support::assert_mentions;
-use allhands_coll::arithmetic::{Datatype, Operator};
-use allhands_coll::call::{Blocks, Call, Irregular, Memory, Reduction};
 use allhands_coll::shape::{Collective, Collective::*, Holds};
-use allhands_coll::{Error, ErrorKind};
+use allhands_engine::call::{Blocks, Call, Irregular, Memory, Reduction};
+use allhands_engine::{Error, ErrorKind};
+use allhands_kernels::reduce::{Datatype, Operator};
 
 /// Elements that fit a slot and an eager piece.
 pub(crate) const SMALL: usize = 3;

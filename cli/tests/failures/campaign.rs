@@ -4,8 +4,8 @@
 
 use crate::calls::{Arguments, LARGE, Mistake};
 use crate::stage::{Stage, Step, case};
-use allhands_coll::engine::Config;
-use allhands_coll::{Error, ErrorKind};
+use allhands_engine::engine::Config;
+use allhands_engine::{Error, ErrorKind};
 use allhands_transport::network::simulated::Faults;
 use fastrand::Rng;
 

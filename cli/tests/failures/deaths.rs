@@ -3,9 +3,9 @@
 use crate::calls::{Arguments, LARGE, SMALL};
 use crate::stage::{Stage, Step::*, case};
 use crate::support::assert_mentions;
-use allhands_coll::ErrorKind;
-use allhands_coll::engine::Config;
 use allhands_coll::shape::Collective::{self, *};
+use allhands_engine::ErrorKind;
+use allhands_engine::engine::Config;
 use allhands_transport::WorldRank;
 
 #[test]

@@ -3,11 +3,11 @@
 use crate::calls::{Arguments, LARGE, Mistake, Prepared, SMALL};
 use crate::stage::{Stage, Step::*, case};
 use crate::support::assert_mentions;
-use allhands_coll::ErrorKind;
-use allhands_coll::call::{Memory, ROOT_BYSTANDER, ROOT_SELF};
-use allhands_coll::engine::Config;
 use allhands_coll::shape::Collective::*;
-use allhands_coll::team::Team;
+use allhands_engine::ErrorKind;
+use allhands_engine::call::{Memory, ROOT_BYSTANDER, ROOT_SELF};
+use allhands_engine::engine::Config;
+use allhands_engine::team::Team;
 use allhands_transport::WorldRank;
 use allhands_transport::network::simulated::Faults;
 
@@ -96,7 +96,7 @@ fn a_mistake_is_found_under_more_queued_calls_than_are_remembered() {
             // SAFETY: the call is over before its buffers are dropped, and a barrier has none.
             unsafe {
                 call.with(|call| team.start(call)).unwrap();
-                (0..9000).for_each(|_| _ = team.start(&allhands_coll::call::Call::new(Barrier)).unwrap());
+                (0..9000).for_each(|_| _ = team.start(&allhands_engine::call::Call::new(Barrier)).unwrap());
             }
         }
         stage = stage.script(|_| vec![Free]);
@@ -117,7 +117,7 @@ fn persistent_calls_that_were_made_differently_fail_when_started() {
                 unsafe {
                     if skips && rank == 2 {
                         // Its persistent call then has another number, and so is on a channel of its own.
-                        team.start(&allhands_coll::call::Call::new(Barrier)).unwrap();
+                        team.start(&allhands_engine::call::Call::new(Barrier)).unwrap();
                     }
                     let persistent = call.with(|call| team.persist(call, false)).unwrap();
                     started.push((persistent.start().unwrap().unwrap(), persistent));
@@ -152,7 +152,7 @@ fn an_inter_team_that_disagrees_on_the_root_is_shown_both_roots() {
         }
         let mut data = [[0u8; 4]; 3];
         for ((team, root), data) in stage.simulation.ranks.iter().zip([ROOT_SELF, ROOT_BYSTANDER, 1]).zip(&mut data) {
-            let mut call = allhands_coll::call::Call::new(Bcast);
+            let mut call = allhands_engine::call::Call::new(Bcast);
             (call.shape.root, call.count, call.output) = (root, 4, Memory::unbounded(data.as_mut_ptr()));
             // SAFETY: the call is over before its buffer is dropped.
             unsafe { team.start(&call) }.unwrap();

@@ -1,10 +1,10 @@
 //! Ranks that each follow a script on the simulated link, stepped by one thread under a clock of its own.
 
 use crate::calls::{Arguments, Prepared};
-use allhands_coll::engine::{Config, Ticket};
 use allhands_coll::placement::Seat;
-use allhands_coll::team::simulation::Simulation;
-use allhands_coll::{Error, Result};
+use allhands_engine::engine::{CallId, Config};
+use allhands_engine::team::simulation::Simulation;
+use allhands_engine::{Error, Result};
 use allhands_transport::WorldRank;
 use allhands_transport::network::simulated::Faults;
 use std::collections::VecDeque;
@@ -28,7 +28,7 @@ pub(crate) enum Step {
 #[derive(Default)]
 pub(crate) struct Actor {
     script: VecDeque<Step>,
-    awaited: Option<Ticket>,
+    awaited: Option<CallId>,
     call: Option<Prepared>,
     away_until: u64,
     is_dead: bool,
@@ -125,7 +125,7 @@ impl Stage {
         }
     }
 
-    fn settle(&mut self, rank: usize, state: Result<Option<Ticket>>) {
+    fn settle(&mut self, rank: usize, state: Result<Option<CallId>>) {
         let actor = &mut self.actors[rank];
         actor.awaited = None;
         match state {

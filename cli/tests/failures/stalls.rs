@@ -3,10 +3,10 @@
 use crate::calls::{Arguments, SMALL};
 use crate::stage::{Stage, Step::*, case};
 use crate::support::assert_mentions;
-use allhands_coll::ErrorKind;
-use allhands_coll::engine::Config;
 use allhands_coll::shape::Collective::*;
-use allhands_coll::team::Team;
+use allhands_engine::ErrorKind;
+use allhands_engine::engine::Config;
+use allhands_engine::team::Team;
 use allhands_transport::WorldRank;
 use allhands_transport::settings::Environment;
 use std::time::Duration;

@@ -1,10 +1,10 @@
 //! The simulated link, which delays, reorders and refuses, and notices any use of memory that is not registered.
 
 use allhands::{ErrorKind, Result, Team};
-use allhands_coll::engine::Config;
 use allhands_coll::placement::Seat;
-use allhands_coll::team::simulation::Simulation;
-use allhands_coll::window::Registration;
+use allhands_engine::engine::Config;
+use allhands_engine::team::simulation::Simulation;
+use allhands_engine::window::Registration;
 use allhands_transport::WorldRank;
 use allhands_transport::network::simulated::{Fabric, Faults};
 

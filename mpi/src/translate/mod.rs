@@ -6,16 +6,15 @@
 mod reduction;
 mod transfer;
 
-use crate::arguments::{Arguments, Buffer};
+use crate::arguments::Arguments;
 use crate::communicator::Communicator;
 use crate::host::{Class, Handle, Layout};
 use crate::layer::Layer;
-use crate::recent::{Key, Translated};
 use crate::report::{Refusal, Result};
 use crate::staging::{Access, Piece, Staging};
-use allhands_coll::ErrorKind;
-use allhands_coll::call::{Call, ROOT_BYSTANDER, ROOT_SELF, Reduction};
 use allhands_coll::shape::{Collective, Collective::*, Holds, Shape};
+use allhands_engine::ErrorKind;
+use allhands_engine::call::{Call, ROOT_BYSTANDER, ROOT_SELF};
 
 /// The counts and displacements of one buffer, kept from call to call so that none allocates.
 #[derive(Default)]
@@ -94,48 +93,11 @@ impl<'a> Translation<'a> {
         [send, if self.in_place && matches!(self.shape.collective, Scatter | Scatterv) { send } else { receive }]
     }
 
-    /// Keeps what the call became, if the same arguments will always become the same.
-    ///
-    /// # Safety
-    /// `call` is the translation, with no stages, and has just been planned.
-    unsafe fn remember(&self, call: &Call) {
-        let (&Self { layer, communicator, arguments, .. }, collective) = (self, self.shape.collective);
-        let significant = if collective.reduces() { [false, true] } else { self.significant() };
-        let is_lasting =
-            |(buffer, matters): (&Buffer, bool)| !matters || layer.datatypes.get(buffer.datatype).is_some();
-        if arguments.is_alltoallw()
-            || matches!(call.reduction, Reduction::User(_))
-            || ![&arguments.send, &arguments.receive].into_iter().zip(significant).all(is_lasting)
-        {
-            return;
-        }
-        let Some(bookmark) = layer.progress.enter(|_| communicator.team.bookmark(call)) else { return };
-        let matters = |place: &usize| match collective {
-            ReduceScatter => *place == 2,
-            _ => collective.is_vector() && significant[place / 2] && self.holds[place / 2] == Some(Holds::Many),
-        };
-        let words = communicator.partners() * arguments.number_bytes() / size_of::<u32>();
-        let copy = |place: usize| {
-            // SAFETY: the translation has read these arrays.
-            (place, unsafe { std::slice::from_raw_parts(arguments.arrays()[place].cast(), words) }.into())
-        };
-        let [input, output] = self.addresses().map(<*mut u8>::addr);
-        let translated = Translated {
-            key: Key::new(arguments, layer.constants.in_place),
-            bookmark,
-            sends_output: self.in_place && matches!(collective, Scatter | Scatterv),
-            offsets: [call.input.start.addr().wrapping_sub(input), call.output.start.addr().wrapping_sub(output)],
-            arrays: (0..4).filter(matters).map(copy).collect(),
-        };
-        // SAFETY: the program's promise that no other thread starts a call on the communicator.
-        unsafe { &mut *communicator.recent.get() }.insert(translated);
-    }
-
     /// Hands the call to `launch`, with its stages made and, if it `starts` now, filled.
     pub(crate) unsafe fn launch<R>(
         &self,
         starts: bool,
-        launch: impl Fn(&Call) -> allhands_coll::Result<R>,
+        launch: impl Fn(&Call) -> allhands_engine::Result<R>,
     ) -> Result<(R, Option<Box<Staging>>)> {
         let mut copies_input = false;
         loop {
@@ -145,12 +107,7 @@ impl<'a> Translation<'a> {
                     // SAFETY: the program's promise.
                     unsafe { staging.fill() }?;
                 }
-                let outcome = launch(call);
-                if outcome.is_ok() && staging.is_none() {
-                    // SAFETY: just checked.
-                    unsafe { self.remember(call) };
-                }
-                Ok(outcome)
+                Ok(launch(call))
             };
             // SAFETY: the program's promise, which includes that no other thread starts a call on the communicator.
             let outcome = unsafe {

@@ -4,9 +4,9 @@ use super::{READ, Translation, Vector, Vectors, count, product};
 use crate::host::{self, Class};
 use crate::report::{Reason, Refusal, Result};
 use crate::staging::{Access, Piece, Staging};
-use allhands_coll::call::{Blocks, Call, Irregular, Memory, Reduction};
-use allhands_coll::engine::MAX_ELEMENT_BYTES;
 use allhands_coll::shape::{Collective::*, Shape};
+use allhands_engine::call::{Blocks, Call, Irregular, Memory, Reduction};
+use allhands_engine::engine::MAX_ELEMENT_BYTES;
 
 impl Translation<'_> {
     /// MPI requires all ranks of a reduction to give the same datatype and operator, so these may decide to pass it on.

@@ -5,8 +5,8 @@ use crate::arguments::{Arguments, Buffer};
 use crate::host::{self, Class, Handle, Layout};
 use crate::report::{Refusal, Result};
 use crate::staging::{Access, Piece, Staging};
-use allhands_coll::call::{Blocks, Call, Irregular, Memory};
 use allhands_coll::shape::{Collective::Bcast, Holds};
+use allhands_engine::call::{Blocks, Call, Irregular, Memory};
 
 impl Translation<'_> {
     pub(super) unsafe fn transfer<R>(

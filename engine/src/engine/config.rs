@@ -1,0 +1,108 @@
+//! The engine's settings and bounds.
+
+use allhands_coll::selection::{MAX_SCRATCH, MIN_PULL, Policy};
+use allhands_coll::shape::Order;
+use allhands_transport::settings::{Environment, Scope, parse_flag, parse_number, parse_seconds, parse_word};
+use allhands_transport::{link, shm};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// What is fixed when a rank starts. All but the settings are the same on every rank, and only tests change them.
+#[derive(Clone)]
+pub struct Config {
+    /// How algorithms are chosen.
+    pub policy: Arc<Policy>,
+    /// [`Order::Any`] frees every reduction from the summation tree that an operator does not need.
+    pub order: Order,
+    /// Whether every call compares its arguments across the team before it moves data.
+    pub strict: bool,
+    /// How long a call stands still before the ranks that it lacks are reported.
+    pub stall: Option<Duration>,
+    /// How long a call stands still before it fails.
+    pub timeout: Option<Duration>,
+    /// Whether rank 0 prints a summary at the end.
+    pub report: bool,
+    /// The folder for each rank's timeline.
+    pub trace: Option<PathBuf>,
+    /// A timeline takes no more events once it is this long.
+    pub trace_bytes: usize,
+    /// The teams and persistent calls that may be open at once.
+    pub max_channels: usize,
+    /// A call that would need more scratch runs on one slice of its data after another.
+    pub scratch_bytes: usize,
+    /// The longest piece, whatever selection asks for.
+    pub max_chunk: usize,
+    /// The shortest piece that is pulled.
+    pub min_pull: usize,
+    /// The largest network lane, a power of two.
+    pub max_lane_bytes: usize,
+    /// The operations that a team's cached plans may hold between them, and its cached programs too.
+    pub cached_ops: usize,
+    /// Where the slots of a new lane are counted from.
+    pub first_slot: u64,
+    /// The lanes in shared memory.
+    pub node: shm::ring::Geometry,
+    /// The lanes between nodes.
+    pub link: link::Geometry,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self::read(&mut Environment::default()).expect("the defaults are valid")
+    }
+}
+
+impl Config {
+    /// Reads the engine's variables.
+    pub fn read(environment: &mut Environment) -> allhands_transport::Result<Self> {
+        let orders = [("fixed", Order::Fixed), ("any", Order::Any)];
+        let teams = |text: &str| match parse_number(text)? {
+            count @ 1..=0x10_0000 => Ok(count),
+            _ => Err("expected 1 to 1048576".to_owned()),
+        };
+        let span = |text: &str| match parse_seconds(text)? {
+            Some(Duration::ZERO) => Err("expected more than zero, or never".to_owned()),
+            span => Ok(span),
+        };
+        Ok(Self {
+            policy: Arc::new(Policy::read(environment)?),
+            order: environment.get("ALLHANDS_ORDER", Scope::Shared, "fixed", |text| parse_word(text, &orders))?,
+            strict: environment.get("ALLHANDS_STRICT", Scope::Shared, "0", parse_flag)?,
+            stall: environment.get("ALLHANDS_STALL", Scope::Local, "60", span)?,
+            timeout: environment.get("ALLHANDS_TIMEOUT", Scope::Local, "never", span)?,
+            report: environment.get("ALLHANDS_REPORT", Scope::Shared, "0", parse_flag)?,
+            trace: environment.optional("ALLHANDS_TRACE", Scope::Local, |text| Ok(PathBuf::from(text)))?,
+            max_channels: environment.get("ALLHANDS_MAX_TEAMS", Scope::Shared, "4096", teams)?,
+            trace_bytes: 32 << 20,
+            scratch_bytes: MAX_SCRATCH as usize,
+            max_chunk: shm::ring::MAX_RING_BYTES,
+            min_pull: MIN_PULL,
+            max_lane_bytes: link::wire::MAX_LANE_BYTES,
+            cached_ops: 1 << 13,
+            first_slot: 0,
+            node: shm::ring::Geometry::default(),
+            link: link::Geometry::default(),
+        })
+    }
+
+    /// Every ring at its least depth and every counter about to wrap, so that small tests reach every path.
+    pub fn minimal(self) -> Self {
+        Self {
+            scratch_bytes: 4096,
+            max_chunk: 256,
+            min_pull: 200,
+            max_lane_bytes: 512,
+            cached_ops: 16,
+            first_slot: u64::MAX - 2,
+            node: shm::ring::Geometry { slots: 1, ring_bytes: 256, first_ticket: 0u64.wrapping_sub(1024) },
+            link: link::Geometry { spare_bytes: 0, first_position: 0u64.wrapping_sub(1024) },
+            ..self
+        }
+    }
+
+    /// The length of a rank's shared segment.
+    pub fn segment_bytes(&self) -> usize {
+        shm::segment_bytes(self.max_channels)
+    }
+}

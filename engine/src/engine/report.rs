@@ -1,0 +1,195 @@
+//! Timing calls and their waits, for the summary at the end and for the `trace`.
+//!
+//! While there is a recorder every call goes through its channel's queue, so the fast path knows nothing of this. It is
+//! the one part of the engine that reads the clock.
+
+use super::Engine;
+use super::executor::Patience;
+use super::signature::Signature;
+use super::trace::Trace;
+use crate::Result;
+use allhands_coll::algorithms::Variant;
+use allhands_coll::shape::{Collective, Rank};
+use serde_json::json;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+/// The time between two samples of whom a call waits for. Shorter waits go unrecorded.
+const SAMPLE_INTERVAL: Duration = Duration::from_micros(10);
+/// The most ranks that the summary names, and that a wait's slice does.
+const MAX_NAMED: usize = 5;
+
+pub(super) struct Recorder {
+    trace: Option<Trace>,
+    /// By the channel's identifier, for as long as it is open.
+    tracks: BTreeMap<u64, Track>,
+    tracks_made: u32,
+    /// The number of calls and their time.
+    totals: BTreeMap<Collective, (u64, Duration)>,
+    /// For each world rank, the time that this one waited for it.
+    waited_for: BTreeMap<u32, Duration>,
+}
+
+struct Track {
+    number: u32,
+    /// The calls that are not over, oldest first.
+    calls: VecDeque<(u64, Signature, Variant)>,
+    /// When the oldest of them got its turn.
+    start: Instant,
+    /// The channel's count of pieces, and when it reached that.
+    moved: (u64, Instant),
+    sampled: Instant,
+    /// Who was awaited at the last sample since.
+    awaited: BTreeSet<Rank>,
+}
+
+impl Recorder {
+    pub(super) fn flush(&mut self) {
+        self.trace.iter_mut().for_each(Trace::flush);
+    }
+}
+
+impl Engine {
+    /// Starts to time calls, if a report or a trace is wanted.
+    pub fn start_recording(&mut self) -> Result<()> {
+        let trace = self.config.trace.as_ref().map(|it| Trace::create(it, self.rank, self.config.trace_bytes));
+        let trace = trace.transpose()?;
+        if trace.is_some() || self.config.report {
+            let (tracks, totals, waited_for) = Default::default();
+            self.recorder = Some(Box::new(Recorder { trace, tracks, tracks_made: 0, totals, waited_for }));
+            self.direct_calls = 0;
+        }
+        Ok(())
+    }
+
+    /// Notes that a channel's newest call has begun, and advances the channel. Says whether it has no call left.
+    #[cold]
+    pub(super) fn start_recorded(&mut self, index: usize) -> Result<bool> {
+        self.record_start(index);
+        self.channels[index].advance(&mut self.devices, Patience { spins: 0, looks_ahead: false })?;
+        self.record_progress(index);
+        Ok(self.channels[index].queue.is_empty())
+    }
+
+    fn record_start(&mut self, index: usize) {
+        let (Some(recorder), channel, now) = (&mut self.recorder, &self.channels[index], Instant::now()) else {
+            return;
+        };
+        let track = recorder.tracks.entry(channel.id).or_insert_with(|| {
+            recorder.tracks_made += 1;
+            let number = recorder.tracks_made;
+            recorder.trace.iter_mut().for_each(|trace| trace.name_track(number, &format!("team {}", channel.name)));
+            Track {
+                number,
+                calls: VecDeque::new(),
+                start: now,
+                moved: (0, now),
+                sampled: now,
+                awaited: BTreeSet::new(),
+            }
+        });
+        if track.calls.is_empty() {
+            (track.start, track.moved, track.sampled) = (now, (channel.executor.pieces, now), now);
+        }
+        track.calls.extend(channel.queue.back().map(|run| (run.number, run.signature, run.plan.choice.variant)));
+    }
+
+    /// Notes what has become of a channel's calls since it was last advanced.
+    #[cold]
+    pub(super) fn record_progress(&mut self, index: usize) {
+        let (Some(recorder), channel) = (&mut self.recorder, &mut self.channels[index]) else { return };
+        let Some(track) = recorder.tracks.get_mut(&channel.id) else { return };
+        let (now, oldest) = (Instant::now(), channel.queue.front().map_or(u64::MAX, |run| run.number));
+        let is_over = |call: &(u64, _, _)| call.0 < oldest;
+        let has_moved = channel.executor.pieces != track.moved.0 || track.calls.front().is_some_and(is_over);
+        if !has_moved && now - track.sampled < SAMPLE_INTERVAL {
+            return;
+        }
+        // Ranks wait for the program's last rank at the end, which says nothing about its calls.
+        if track.calls.front().is_some_and(|call| call.1.is_users()) {
+            for &rank in &track.awaited {
+                let peer = channel.planner.members.world[rank as usize];
+                *recorder.waited_for.entry(peer.0).or_default() += (now - track.sampled) / track.awaited.len() as u32;
+            }
+        }
+        track.sampled = now;
+        if !has_moved {
+            track.awaited = channel.needs(&mut self.devices).iter().map(|need| need.rank).collect();
+            return;
+        }
+
+        let mut trace = recorder.trace.as_mut().filter(|trace| !trace.is_full());
+        let awaited = std::mem::take(&mut track.awaited);
+        if let Some(trace) = trace.as_mut().filter(|_| !awaited.is_empty()) {
+            let ranks: Vec<&Rank> = awaited.iter().take(MAX_NAMED).collect();
+            trace.slice(track.number, "wait", [track.moved.1, now], json!({"for ranks": ranks}));
+        }
+        track.moved = (channel.executor.pieces, now);
+        while let Some((number, signature, variant)) = track.calls.front().copied().filter(is_over) {
+            track.calls.pop_front();
+            if let Some(collective) = signature.collective().filter(|_| signature.is_users()) {
+                let (calls, time) = recorder.totals.entry(collective).or_default();
+                (*calls, *time) = (*calls + 1, *time + (now - track.start));
+            }
+            if let Some(trace) = &mut trace {
+                let text = signature.to_string();
+                let mut details = json!({"call": number + 1, "arguments": text, "algorithm": variant.to_string()});
+                if let Some((_, error)) = channel.failure.as_ref().filter(|(first, _)| number >= *first) {
+                    details["error"] = error.to_string().into();
+                }
+                trace.slice(track.number, text.split('(').next().unwrap_or_default(), [track.start, now], details);
+            }
+            track.start = now;
+        }
+        if channel.failure.is_some() || channel.is_closing && track.calls.is_empty() {
+            recorder.tracks.remove(&channel.id);
+        }
+        if channel.failure.is_some() {
+            recorder.flush();
+        }
+    }
+
+    /// Completes the trace, and returns this rank's share of the summary if one is wanted.
+    pub fn stop_recording(&mut self) -> Option<Summary> {
+        let mut recorder = self.recorder.take()?;
+        recorder.flush();
+        self.config.report.then_some(())?;
+        let mut waits = vec![[0; 2]; self.seats.len()];
+        for (peer, time) in recorder.waited_for {
+            waits[peer as usize][0] = time.as_nanos() as u64;
+            waits[self.rank.0 as usize][1] += time.as_nanos() as u64;
+        }
+        Some(Summary { totals: recorder.totals, waits })
+    }
+}
+
+/// What `ALLHANDS_REPORT` prints.
+pub struct Summary {
+    totals: BTreeMap<Collective, (u64, Duration)>,
+    /// For each world rank, the nanoseconds that others waited for it and that it waited for others. Ranks add theirs up.
+    pub waits: Vec<[u64; 2]>,
+}
+
+impl Summary {
+    /// The lines to print.
+    pub fn text(&self) -> String {
+        let mut text = format!("allhands: {:<20} {:>12} {:>12} {:>14}\n", "on rank 0", "calls", "seconds", "mean us");
+        for (collective, (calls, time)) in &self.totals {
+            let (seconds, mean) = (time.as_secs_f64(), time.as_secs_f64() * 1e6 / *calls as f64);
+            _ = writeln!(text, "allhands: {collective:<20} {calls:>12} {seconds:>12.6} {mean:>14.2}");
+        }
+        // A rank that only passes a delay on has waited long itself, which takes it down the list.
+        let longest = self.waits.iter().map(|[_, own]| u128::from(*own)).max().unwrap_or(0);
+        let mut ranks: Vec<_> = self.waits.iter().enumerate().filter(|(_, [awaited, _])| *awaited > 0).collect();
+        ranks.sort_by_key(|(_, it)| std::cmp::Reverse(u128::from(it[0]) * (longest + 1 - u128::from(it[1]))));
+        for (rank, nanoseconds) in ranks.into_iter().take(MAX_NAMED) {
+            let [awaited, own] = nanoseconds.map(|it| it as f64 / 1e9);
+            _ = writeln!(
+                text,
+                "allhands: others waited {awaited:.6} s for rank {rank}, which itself waited {own:.6} s"
+            );
+        }
+        text
+    }
+}

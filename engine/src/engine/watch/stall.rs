@@ -1,0 +1,185 @@
+//! Saying who is missing from a call that has stood still for long, and giving up on it.
+//!
+//! The ranks that are missing cannot take part in choosing a reporter, so a waiting rank *claims* the report and takes
+//! a census. Whoever has seen a claim makes none, and of claims that cross, the lowest rank's stands.
+
+use super::LOOK_INTERVAL;
+use super::message::{Answer, Question};
+use super::needs::Need;
+use crate::engine::Engine;
+use crate::engine::channel::Channel;
+use crate::{Error, ErrorKind};
+use allhands_coll::shape::Rank;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::time::Duration;
+
+/// How long ranks of other nodes have to answer.
+const CENSUS_TIME: Duration = Duration::from_millis(300);
+/// The most ranks whose host and pid are looked up, and the most that are listed at all.
+const MAX_IDENTIFIED: usize = 16;
+const MAX_LISTED: usize = 256;
+
+/// What the ranks of other nodes have said about a call.
+pub(super) struct Census {
+    end: Duration,
+    /// Whether it leads to a report. Otherwise it leads to a timeout.
+    is_claim: bool,
+    /// Whether a lower rank has claimed the report too.
+    is_outranked: bool,
+    /// How many calls each has entered.
+    entered: BTreeMap<Rank, u64>,
+    /// The ranks that they wait for.
+    awaited: BTreeSet<Rank>,
+}
+
+impl Channel {
+    /// Takes note that `rank` offers to report the stall of call `number`.
+    pub(super) fn note_claim(&mut self, rank: Rank, number: u64) {
+        let (is_new, own) = (self.vigil.claims.insert(rank, number) != Some(number), self.planner.members.rank);
+        // Eager senders stand still in later calls than their receivers, so any fresh claim is about this stall.
+        if let Some(standstill) = self.vigil.standstill.as_mut().filter(|_| is_new) {
+            standstill.is_reported = true;
+            standstill.census.iter_mut().for_each(|census| census.is_outranked |= rank < own);
+        }
+    }
+
+    pub(super) fn count_answer(&mut self, rank: Rank, answer: &Answer) {
+        if let Some(census) = self.vigil.standstill.as_mut().and_then(|it| it.census.as_mut()) {
+            census.entered.insert(rank, answer.entered);
+            census.awaited.extend(answer.awaited.iter().filter(|&&it| it < self.planner.members.placement.size()));
+        }
+    }
+}
+
+impl Engine {
+    pub(super) fn look_for_stall(&mut self, index: usize, needs: &[Need], waited: Duration, is_first_look: bool) {
+        let claims: Vec<_> = self.mates(index).filter_map(|(rank, it)| Some((rank, it?.claimed()?))).collect();
+        // At the end all channels close at once, and the first speaks for them.
+        let is_first_to_close = || self.listed.iter().min() == Some(&index);
+        let is_in_background = self.channels[index].is_in_background();
+        let may_report = !is_in_background || self.watch.is_finishing && is_first_to_close();
+        let may_time_out = !is_in_background || self.watch.is_finishing;
+
+        let channel = &mut self.channels[index];
+        let number = channel.standstill().mark.0;
+        claims.into_iter().for_each(|(rank, number)| channel.note_claim(rank, number));
+        if is_first_look {
+            channel.standstill().is_reported = channel.vigil.claims.values().any(|&claimed| claimed == number);
+        }
+        // A census of other nodes costs a message to each rank, so higher ranks leave lower ones time to be first.
+        let spans_nodes = channel.planner.members.placement.nodes().len() > 1;
+        let turn =
+            if spans_nodes { LOOK_INTERVAL * (channel.planner.members.rank + 1).ilog2() } else { Duration::ZERO };
+        let is_due = |limit: Option<Duration>| limit.is_some_and(|limit| waited >= limit + turn);
+        let standstill = channel.standstill();
+        if let Some(census) = standstill.census.take_if(|census| waited >= census.end) {
+            self.end_census(index, number, needs, &census);
+        } else if standstill.census.is_some() {
+        } else if may_report && !standstill.is_reported && is_due(self.config.stall) {
+            self.begin_census(index, number, waited, true);
+        } else if may_time_out && is_due(self.config.timeout) {
+            self.begin_census(index, number, waited, false);
+        }
+    }
+
+    fn begin_census(&mut self, index: usize, number: u64, waited: Duration, is_claim: bool) {
+        let channel = &mut self.channels[index];
+        if is_claim {
+            channel.own_history().claim(number);
+            channel.vigil.claims.insert(channel.planner.members.rank, number);
+            channel.standstill().is_reported = true;
+        }
+        let far: Vec<Rank> = (0..channel.planner.members.placement.size()).filter(|&it| channel.is_far(it)).collect();
+        let end = if far.is_empty() { waited } else { waited + CENSUS_TIME };
+        let (id, entered, awaited) = (channel.id, BTreeMap::new(), BTreeSet::new());
+        channel.standstill().census = Some(Census { end, is_claim, is_outranked: false, entered, awaited });
+        for rank in far {
+            self.question(
+                index,
+                rank,
+                Question { channel: id, number, offer: None, claim: is_claim.then_some(number) },
+            );
+        }
+    }
+
+    fn end_census(&mut self, index: usize, number: u64, needs: &[Need], census: &Census) {
+        if census.is_claim && census.is_outranked {
+            return;
+        }
+        let (culprit, finding) = self.finding(index, number, needs, census);
+        let channel = &self.channels[index];
+        let limit = if census.is_claim { self.config.stall } else { self.config.timeout };
+        let (seconds, run) = (limit.unwrap_or_default().as_secs_f64(), &channel.queue[0]);
+        let call = format!("{}, {}", channel.describe(number), run.signature);
+        if census.is_claim {
+            let report = format!("allhands: {call}, has waited {seconds} s and waits on. {finding}\n");
+            // A closed stderr is no reason to fail a call.
+            _ = std::io::stderr().write_all(report.as_bytes());
+            self.watch.last_stall_report = Some(report);
+            self.recorder.iter_mut().for_each(|recorder| recorder.flush());
+        } else {
+            let text = format!("{call}: gave up after {seconds} s, as ALLHANDS_TIMEOUT asks. {finding}");
+            let blame = |error: Error, rank| error.blaming(channel.world_rank(rank));
+            self.poison(index, culprit.into_iter().fold(Error::new(ErrorKind::Timeout, text), blame));
+        }
+    }
+
+    /// The first rank that holds a call up, and a sentence about them all.
+    fn finding(&self, index: usize, number: u64, needs: &[Need], census: &Census) -> (Option<Rank>, String) {
+        let channel = &self.channels[index];
+        let mates = self.mates(index).map(|(rank, history)| (rank, history.map_or(0, |it| it.entered())));
+        let entered: BTreeMap<Rank, u64> = mates.chain(census.entered.clone()).collect();
+        let awaited: BTreeSet<Rank> = needs.iter().map(|need| need.rank).chain(census.awaited.clone()).collect();
+        let others = (0..channel.planner.members.placement.size()).filter(|&it| it != channel.planner.members.rank);
+        let silent: BTreeSet<Rank> = others.filter(|rank| !entered.contains_key(rank)).collect();
+
+        // A rank of another node answers only from inside the library. Where some ranks may finish before others have
+        // entered, its silence counts against it only if somebody waits for it, or nothing else explains the stall.
+        let needs_everyone = channel.queue[0].signature.collective().is_some_and(|it| {
+            use allhands_coll::shape::Collective::{Exscan, Scan};
+            !it.is_rooted() && !matches!(it, Scan | Exscan)
+        });
+        let mut absent: BTreeSet<Rank> = entered.iter().filter(|it| *it.1 <= number).map(|it| *it.0).collect();
+        absent.extend(silent.iter().filter(|rank| needs_everyone || awaited.contains(rank)));
+        if absent.is_empty() {
+            absent.clone_from(&silent);
+        }
+        if !absent.is_empty() {
+            let doubt = if absent.is_disjoint(&silent) { "" } else { ", or not answering" };
+            return (absent.first().copied(), format!("Not entered{doubt}: {}", self.name_ranks(index, &absent)));
+        }
+        let is_waiting = |rank: &Rank| {
+            let mut mates = self.mates(index);
+            *rank == channel.planner.members.rank
+                || census.entered.contains_key(rank)
+                || mates.any(|(mate, history)| mate == *rank && history.and_then(|it| it.pinned()) >= Some(number))
+        };
+        let idle: BTreeSet<Rank> = self.mates(index).map(|(rank, _)| rank).filter(|it| !is_waiting(it)).collect();
+        let idle = if idle.is_disjoint(&awaited) { idle } else { &idle & &awaited };
+        let (ranks, state) =
+            if idle.is_empty() { (awaited, "It waits for") } else { (idle, "Stopped, or busy outside the library:") };
+        (ranks.first().copied(), format!("Every rank has entered it. {state} {}", self.name_ranks(index, &ranks)))
+    }
+
+    /// `rank 2 (host node17, pid 4711), rank 3 (host node17, pid 4712)`.
+    fn name_ranks(&self, index: usize, ranks: &BTreeSet<Rank>) -> String {
+        let name = |(place, &rank): (usize, &Rank)| {
+            let peer = self.channels[index].world_rank(rank);
+            let launcher = self.watch.launcher.as_ref().filter(|_| place < MAX_IDENTIFIED);
+            let identity = launcher.and_then(|launcher| launcher.identity(peer).ok());
+            let world = (peer.0 != rank).then(|| format!("world rank {peer}"));
+            let details: Vec<_> =
+                world.into_iter().chain(identity.map(|it| format!("host {}, pid {}", it.host, it.pid))).collect();
+            if details.is_empty() { format!("rank {rank}") } else { format!("rank {rank} ({})", details.join(", ")) }
+        };
+        let mut names: Vec<String> = ranks.iter().take(MAX_LISTED).enumerate().map(name).collect();
+        names.extend((ranks.len() > MAX_LISTED).then(|| format!("and {} more", ranks.len() - MAX_LISTED)));
+        if names.is_empty() { "the network".to_owned() } else { names.join(", ") }
+    }
+
+    /// What this rank last printed about a stall.
+    pub fn take_stall_report(&mut self) -> Option<String> {
+        self.watch.last_stall_report.take()
+    }
+}

@@ -1,0 +1,290 @@
+//! A rank's engine with what surrounds it: the thread level, waiting, the progress thread, start-up and the end.
+
+use super::backoff::Backoff;
+use crate::engine::{Config, Engine, World};
+use crate::{Error, ErrorKind, Result};
+use allhands_coll::placement::Seat;
+use allhands_coll::selection::Conditions;
+use allhands_transport::job::{self, Bootstrap, Launcher};
+use allhands_transport::settings::Environment;
+use std::cell::UnsafeCell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+/// How often a call that is held up polls a slot before it attends to anything else.
+const SPINS: u32 = 128;
+/// How often the progress thread polls the network while no call is unfinished, to answer peers.
+const IDLE_POLL: Duration = Duration::from_millis(1);
+
+/// Which threads call the library.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Threads {
+    /// One. No lock is taken.
+    #[default]
+    Single,
+    /// Any number at once, each on teams of its own.
+    Multiple,
+    /// As [`Threads::Multiple`], and a thread of the library's advances non-blocking calls while the program computes.
+    Progress,
+}
+
+/// Every setting, read from one snapshot of the variables.
+pub struct Settings {
+    /// Those of start-up and the transports.
+    pub job: job::Settings,
+    /// Those of the engine.
+    pub engine: Config,
+}
+
+impl Settings {
+    /// Reads them all.
+    pub fn read(environment: &mut Environment) -> allhands_transport::Result<Self> {
+        Ok(Self { job: job::Settings::read(environment)?, engine: Config::read(environment)? })
+    }
+}
+
+/// The engine and its lock.
+pub(super) struct Shared {
+    engine: UnsafeCell<Engine>,
+    lock: Option<Mutex<()>>,
+    /// Whether the engine is borrowed, which catches an operator that calls the library.
+    is_borrowed: AtomicBool,
+    is_stopping: AtomicBool,
+}
+
+// SAFETY: the engine is reached only through `with`, under the lock or under the promise of `Threads::Single`.
+unsafe impl Sync for Shared {}
+
+impl Shared {
+    #[inline(always)]
+    pub(super) fn with<R>(&self, action: impl FnOnce(&mut Engine) -> R) -> R {
+        let guard = self.lock.as_ref().map(|lock| lock.lock().unwrap_or_else(PoisonError::into_inner));
+        assert!(!self.is_borrowed.load(Relaxed), "allhands was called from an operator, or after it panicked");
+        self.is_borrowed.store(true, Relaxed);
+        // SAFETY: no other thread is here, and the flag shows that this one is not here already.
+        let result = action(unsafe { &mut *self.engine.get() });
+        self.is_borrowed.store(false, Relaxed);
+        // Spelt out, so that the single level makes no call here.
+        if let Some(guard) = guard {
+            drop(guard);
+        }
+        result
+    }
+
+    fn advance_until_stopped(&self, is_crowded: bool) {
+        let mut backoff = Backoff::new(is_crowded);
+        while !self.is_stopping.load(Relaxed) {
+            match self.with(|engine| (engine.progress(0), engine.is_idle(), engine.link().is_some())) {
+                (true, ..) => backoff = Backoff::new(is_crowded),
+                (false, true, true) => std::thread::park_timeout(IDLE_POLL),
+                (false, true, false) => std::thread::park(),
+                (false, false, _) => _ = backoff.pause().map(|now| self.with(|engine| engine.watch(now))),
+            }
+        }
+    }
+}
+
+/// One rank's part in a job. Dropping it [finishes](Runtime::finish) the job.
+pub struct Runtime {
+    pub(super) shared: Arc<Shared>,
+    /// Zero where spinning would keep a peer or another thread from running.
+    spins: u32,
+    is_crowded: bool,
+    launcher: Option<Launcher>,
+    progress: Option<JoinHandle<()>>,
+    while_waiting: OnceLock<fn()>,
+    is_finished: AtomicBool,
+    /// A forked child shares the lanes, and must leave them alone.
+    process: u32,
+}
+
+impl Runtime {
+    /// Joins a job. A bad setting on any rank is the same error on all.
+    ///
+    /// # Safety
+    /// With [`Threads::Single`], one thread at a time uses the runtime and all that is made from it.
+    pub unsafe fn join(bootstrap: Bootstrap, mut environment: Environment, threads: Threads) -> Result<Arc<Self>> {
+        let (settings, failed) = match Settings::read(&mut environment) {
+            Ok(settings) => (settings, environment.reject_unknown().err()),
+            Err(error) => (Settings::read(&mut Environment::default())?, Some(error)),
+        };
+        let agreed = [("the algorithms and the tuning", settings.engine.policy.digest())];
+        let job = job::join(bootstrap, &settings.job, &environment, settings.engine.segment_bytes(), &agreed, failed)?;
+        let conditions = Conditions {
+            network: job.network.as_ref().map(|network| network.name().to_owned()),
+            crowded: job.any_crowded,
+            can_pull: job.all_can_pull,
+        };
+        let seats = job.places.iter().map(|it| Seat { node: it.node, package: it.package, cache: it.cache }).collect();
+        let world = World { rank: job.rank, key: job.key, seats, conditions, node: job.node, network: job.network };
+        // SAFETY: the caller's promise.
+        unsafe { Self::new(Engine::new(world, settings.engine), Some(job.launcher), threads) }
+    }
+
+    /// Wraps an engine.
+    ///
+    /// # Safety
+    /// As for [`Runtime::join`].
+    pub unsafe fn new(mut engine: Engine, launcher: Option<Launcher>, threads: Threads) -> Result<Arc<Self>> {
+        engine.set_launcher(launcher.clone());
+        engine.start_recording()?;
+        let is_crowded = engine.node().is_crowded();
+        let shared = Arc::new(Shared {
+            engine: UnsafeCell::new(engine),
+            lock: (threads != Threads::Single).then(Mutex::default),
+            is_borrowed: AtomicBool::new(false),
+            is_stopping: AtomicBool::new(false),
+        });
+        let progress = (threads == Threads::Progress).then(|| {
+            let shared = shared.clone();
+            // It usually shares its rank's core, so it never spins.
+            std::thread::Builder::new().name("allhands".to_owned()).spawn(move || shared.advance_until_stopped(true))
+        });
+        let progress =
+            progress.transpose().map_err(|cause| allhands_transport::Error::system("start a thread", cause))?;
+        Ok(Arc::new(Self {
+            shared,
+            spins: if is_crowded { 0 } else { SPINS },
+            is_crowded,
+            launcher,
+            progress,
+            while_waiting: OnceLock::new(),
+            is_finished: AtomicBool::new(false),
+            process: std::process::id(),
+        }))
+    }
+
+    /// Runs `action` on the engine, under the lock if there is one. It must not wait.
+    #[inline(always)]
+    pub fn with<R>(&self, action: impl FnOnce(&mut Engine) -> R) -> R {
+        self.shared.with(action)
+    }
+
+    /// Whether several threads may call at once.
+    pub fn is_threaded(&self) -> bool {
+        self.shared.lock.is_some()
+    }
+
+    /// What started the job, unless it is simulated.
+    pub fn launcher(&self) -> Option<&Launcher> {
+        self.launcher.as_ref()
+    }
+
+    /// Has every long wait call `hook` now and then, outside the lock: to keep an MPI moving, say. Only the first
+    /// hook counts.
+    pub fn call_while_waiting(&self, hook: fn()) {
+        _ = self.while_waiting.set(hook);
+    }
+
+    #[inline(always)]
+    pub(crate) fn spins(&self) -> u32 {
+        self.spins
+    }
+
+    /// Tells the progress thread that a call is unfinished.
+    #[inline(always)]
+    pub(crate) fn wake_progress(&self) {
+        if let Some(progress) = &self.progress {
+            progress.thread().unpark();
+        }
+    }
+
+    /// Advances every team once, and returns what `check` then says.
+    #[inline]
+    pub fn test<R>(&self, check: impl FnOnce(&mut Engine) -> R) -> R {
+        self.with(|engine| {
+            // A caller may test only now and then, so each fruitless test keeps watch.
+            if !engine.progress(0) && !engine.is_idle() {
+                engine.watch(Instant::now());
+            }
+            check(engine)
+        })
+    }
+
+    /// Advances every team until `check` has an answer: spinning first, then yielding, then sleeping.
+    #[inline]
+    pub fn wait<R>(&self, mut check: impl FnMut(&mut Engine) -> Option<R>) -> R {
+        let mut backoff = Backoff::new(self.is_crowded);
+        loop {
+            let (moved, answer) = self.with(|engine| match check(engine) {
+                Some(answer) => (true, Some(answer)),
+                None => (engine.progress(self.spins), check(engine)),
+            });
+            if let Some(answer) = answer {
+                return answer;
+            } else if moved {
+                backoff = Backoff::new(self.is_crowded);
+            } else {
+                self.pause(&mut backoff);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn pause(&self, backoff: &mut Backoff) {
+        if let Some(now) = backoff.pause() {
+            self.with(|engine| engine.watch(now));
+            if let Some(hook) = self.while_waiting.get() {
+                hook();
+            }
+        }
+    }
+
+    /// Frees every team, waits for the other ranks to do the same, and leaves the job. Returns the first failure that
+    /// no call has returned. Later calls fail, and repeating this one does nothing.
+    pub fn finish(&self) -> Result<()> {
+        if self.is_finished.swap(true, Relaxed) || self.is_forked() {
+            return Ok(());
+        }
+        self.with(Engine::close_all);
+        let unheard = self.wait(|engine| engine.is_idle().then(|| engine.take_unheard()));
+        self.report();
+        self.wait(|engine| engine.may_leave().then_some(()));
+        // This waits for no other rank, so a rank that has failed can do it too.
+        let left = self.launcher.as_ref().map_or(Ok(()), Launcher::finish);
+        unheard.map_or(left.map_err(Error::from), Err)
+    }
+
+    /// Gives up on every team without waiting for anybody.
+    pub fn abandon(&self, reason: &str) {
+        self.is_finished.store(true, Relaxed);
+        if self.is_usable() {
+            self.with(|engine| engine.fail_all(&Error::new(ErrorKind::Lost, reason)));
+        }
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.is_finished.load(Relaxed)
+    }
+
+    fn is_forked(&self) -> bool {
+        std::process::id() != self.process
+    }
+
+    /// Whether a destructor may use the engine: not in a forked child, nor while a panic of its own unwinds.
+    pub(crate) fn is_usable(&self) -> bool {
+        !(self.is_forked() || std::thread::panicking() && !self.is_threaded() && self.shared.is_borrowed.load(Relaxed))
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        if self.is_forked() {
+            // Closing the network here would close it for the parent, and the progress thread does not exist here.
+            std::mem::forget((self.shared.clone(), self.progress.take()));
+            return;
+        }
+        if std::thread::panicking() {
+            self.abandon("this rank panicked");
+        } else if let Err(error) = self.finish() {
+            eprintln!("allhands: {error}");
+        }
+        self.shared.is_stopping.store(true, Relaxed);
+        self.wake_progress();
+        _ = self.progress.take().map(JoinHandle::join);
+    }
+}

@@ -227,7 +227,14 @@ int MPI_Waitsome(int count, MPI_Request requests[], int *done, int indices[], MP
 }
 
 #if MPI_VERSION * 10 + MPI_SUBVERSION >= 41
-int MPI_Request_get_status_all(int count, const MPI_Request requests[], int *is_over, MPI_Status statuses[]) {
+/* Intel MPI declares these arrays without the standard's const. */
+#ifdef I_MPI_VERSION
+typedef MPI_Request unchanged_request;
+#else
+typedef const MPI_Request unchanged_request;
+#endif
+
+int MPI_Request_get_status_all(int count, unchanged_request requests[], int *is_over, MPI_Status statuses[]) {
     advance();
     if (!any_ours(count, requests)) return PMPI_Request_get_status_all(count, requests, is_over, statuses);
     int result = MPI_SUCCESS;
@@ -237,13 +244,13 @@ int MPI_Request_get_status_all(int count, const MPI_Request requests[], int *is_
     return result;
 }
 
-int MPI_Request_get_status_any(int count, const MPI_Request requests[], int *index, int *is_over, MPI_Status *status) {
+int MPI_Request_get_status_any(int count, unchanged_request requests[], int *index, int *is_over, MPI_Status *status) {
     advance();
     if (!any_ours(count, requests)) return PMPI_Request_get_status_any(count, requests, index, is_over, status);
     return test_any(count, (MPI_Request *)requests, true, index, is_over, status);
 }
 
-int MPI_Request_get_status_some(int count, const MPI_Request requests[], int *done, int indices[], MPI_Status statuses[]) {
+int MPI_Request_get_status_some(int count, unchanged_request requests[], int *done, int indices[], MPI_Status statuses[]) {
     advance();
     if (!any_ours(count, requests)) return PMPI_Request_get_status_some(count, requests, done, indices, statuses);
     return test_some(count, (MPI_Request *)requests, true, done, indices, statuses);

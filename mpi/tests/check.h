@@ -27,3 +27,9 @@ static char context[256];
         fprintf(stderr, "rank %d, %s:%d: %s is false. %s\n", me, __FILE__, __LINE__, #condition, context); \
         PMPI_Abort(WORLD, 1);                                                                            \
     } while (0)
+
+static inline void start_mpi(void) {
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(WORLD, &me);
+    MPI_Comm_size(WORLD, &ranks);
+}

@@ -6,10 +6,11 @@ target=$(realpath "${CARGO_TARGET_DIR:-target}")/$profile
 peers=${PEERS_DIR:-$HOME/.cache/allhands-peers}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+ulimit -c 0
 [[ $profile != release ]] || cargo build --quiet --release --workspace --bins --lib --examples
 
 # conda-forge's wrappers name compilers that are not installed.
-export OMPI_CC=gcc MPICH_CC=gcc OMPI_FC=gfortran MPICH_FC=gfortran
+export OMPI_CC=gcc MPICH_CC=gcc OMPI_FC=gfortran MPICH_FC=gfortran OMPI_CXX=g++ MPICH_CXX=g++
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 UCX_TLS=self,sm
 # shellcheck disable=SC2034
 pretend_nodes=(ALLHANDS_RANKS_PER_NODE=2 ALLHANDS_TRANSPORT=ofi:tcp ALLHANDS_DEVICE=lo)
@@ -26,16 +27,16 @@ use_host() {
     local family=openmpi
     [[ $host == openmpi* ]] || family=mpich
     if [[ $host == *4 ]]; then
-        mpicc=mpicc.$family mpifort=mpifort.$family launcher=("mpiexec.$family")
+        mpicc=mpicc.$family mpicxx=mpicxx.$family mpifort=mpifort.$family launcher=("mpiexec.$family")
     else
         local bin=$peers/$family/bin
         if [[ ! -e $bin/mpicc ]]; then
             require micromamba
             micromamba create --quiet --yes --prefix "$peers/$family" --override-channels --channel conda-forge "$family=5.0"
         fi
-        mpicc=$bin/mpicc mpifort=$bin/mpifort launcher=("$bin/mpiexec")
+        mpicc=$bin/mpicc mpicxx=$bin/mpicxx mpifort=$bin/mpifort launcher=("$bin/mpiexec")
         export LD_RUN_PATH=$peers/$family/lib
-        [[ $host != abi ]] || mpicc=$bin/mpicc_abi
+        [[ $host != abi ]] || mpicc=$bin/mpicc_abi mpicxx=$bin/mpicxx_abi
     fi
     require "$mpicc"
     if [[ $family == openmpi ]]; then
@@ -51,10 +52,20 @@ use_host() {
     fi
 }
 
-# Usage: launch RANKS [VARIABLE=VALUE...] PROGRAM [ARGUMENT...]. Leaves the output in $work/out and $work/err.
+# Usage: job succeeds|fails ARGUMENT..., which are the launcher's. A hang is neither.
+# Leaves the output in $work/out and $work/err.
+job() {
+    local status=0
+    TMPDIR=$work timeout -k 5 "${LAUNCH_SECONDS:-120}" unshare --net sh -c 'ip link set lo up && exec "$@"' - \
+        "${launcher[@]}" "${@:2}" </dev/null >"$work/out" 2>"$work/err" || status=$?
+    case $1:$status in
+    succeeds:[1-9]* | fails:0 | fails:124 | fails:137) fail "status $status from: ${*:2}" ;;
+    esac
+}
+
+# Usage: launch RANKS [VARIABLE=VALUE...] PROGRAM [ARGUMENT...]
 launch() {
-    timeout -k 5 "${LAUNCH_SECONDS:-120}" unshare --net sh -c 'ip link set lo up && exec "$@"' - \
-        "${launcher[@]}" -n "$1" env "${@:2}" </dev/null >"$work/out" 2>"$work/err" || fail "status $? from: ${*:2}"
+    job succeeds -n "$1" env "${@:2}"
 }
 
 # As launch, with the layer preloaded and reporting.
@@ -67,8 +78,13 @@ expect() {
     grep -Eq "$1" "$work/err" || fail "nothing matches: $1"
 }
 
+# Usage: expect_no REGEX
+expect_no() {
+    ! grep -Eq "$1" "$work/err" || fail "a line matches: $1"
+}
+
 fail() {
     tail -n 40 "$work/out" "$work/err" >&2
-    echo "FAILED under $host: $1" >&2
+    echo "FAILED under $host: ${subject:+$subject: }$1" >&2
     exit 1
 }

@@ -9,6 +9,16 @@ use std::fmt;
 pub struct CpuSet(BTreeSet<u32>);
 
 impl CpuSet {
+    /// Reads a list of the kernel's, which is written as a set prints.
+    pub(crate) fn parse(list: &str) -> Option<Self> {
+        let mut members = BTreeSet::new();
+        for range in list.trim().split(',') {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            members.extend(first.parse::<u32>().ok()?..=last.parse().ok()?);
+        }
+        Some(Self(members))
+    }
+
     /// The members, ascending.
     pub fn iter(&self) -> impl Iterator<Item = u32> {
         self.0.iter().copied()

@@ -1,14 +1,16 @@
-//! The topology of a machine, read from hwloc and handed on as plain data.
+//! The topology of a machine, read from hwloc or the kernel and handed on as plain data.
 //!
 //! This crate is internal to `allhands`: its interface may change in any release.
 
 mod binding;
 mod cpu_set;
+mod kernel;
 mod limits;
 mod load;
 
 pub use binding::{affinity, bind};
 pub use cpu_set::CpuSet;
+pub use kernel::has_rdma_device;
 pub use limits::{Quota, available_memory, processor_quota};
 pub use load::{Detail, Source};
 
@@ -69,7 +71,8 @@ impl Nic {
     }
 }
 
-/// Where a process sits, as [`Domain::index`]es. One that may run in several domains of a kind has none of that kind.
+/// Where a process sits, as a number for each kind of domain that tells it from the machine's others. A process that may
+/// run in several domains of a kind has none of that kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Location {
     /// Its socket.
@@ -91,7 +94,7 @@ impl Topology {
         self
     }
 
-    /// Where a process sits that may run on `processors`, such as the caller with its [`affinity`].
+    /// Where a process sits that may run on `processors`, as [`Domain::index`]es.
     pub fn locate(&self, processors: &CpuSet) -> Location {
         let processors = processors.intersection(&self.processors);
         // NUMA domains nest where memory expanders or high-bandwidth memory serve the same processors.

@@ -38,8 +38,7 @@ impl Card {
     pub(super) fn of_this_rank(settings: &Settings, rank: u32, size: u32, meeting: u64) -> Result<Self> {
         let affinity = affinity()?;
         let locations = match settings.topology {
-            Source::ThisSystem if size == 1 => vec![Location::default()],
-            Source::ThisSystem => vec![load(settings, Detail::Processors)?.locate(&affinity)],
+            Source::ThisSystem => vec![Location::of(&affinity)],
             _ => {
                 let topology = load(settings, Detail::Processors)?;
                 topology.cores.iter().map(|core| topology.locate(&core.processors)).collect()
@@ -83,6 +82,9 @@ impl Container {
 
 /// Each RDMA device with its distance from rank `index` of a node of `ranks`.
 pub(super) fn device_distances(settings: &Settings, index: usize, ranks: usize) -> Result<Vec<(String, u32)>> {
+    if settings.topology == Source::ThisSystem && !allhands_topology::has_rdma_device() {
+        return Ok(Vec::new());
+    }
     let topology = load(settings, Detail::WithNics)?;
     let processors = match topology.hand_out_cores(ranks).get(index) {
         Some(core) if settings.topology != Source::ThisSystem => core.processors.clone(),

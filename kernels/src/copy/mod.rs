@@ -2,6 +2,7 @@
 //!
 //! The C library's `memcpy` is tuned for one core. Past a few KiB it changes to `rep movsb`, which on some processors
 //! takes twice as long as a vector loop when the lines are in another core's cache. These loops never call it.
+//! They neither unroll nor prefetch: the hardware follows one ascending stream as fast as lines can cross.
 
 mod lines;
 #[cfg(test)]

@@ -152,8 +152,8 @@ unsafe fn strided<const PACK: bool>(bytes: usize, at: Position, count: usize, st
         33..=64 => each!(both_ends::<32>, bytes),
         65..=SHORT => each!(both_ends::<64>, bytes),
         _ => {
-            let long = copy::ordinary();
-            each!(long, bytes)
+            let lines = copy::ordinary();
+            each!(lines, bytes)
         }
     }
 }
@@ -162,5 +162,12 @@ unsafe fn strided<const PACK: bool>(bytes: usize, at: Position, count: usize, st
 unsafe fn adjacent<const PACK: bool>(at: Position, bytes: usize) {
     let (from, into) = at.source_and_target::<PACK>();
     // SAFETY: the contract is the same.
-    unsafe { if bytes <= SHORT { copy::short(from, into, bytes) } else { copy::ordinary()(from, into, bytes) } }
+    unsafe { if bytes <= SHORT { copy::short(from, into, bytes) } else { long(from, into, bytes) } }
+}
+
+/// Keeps the choice of an instruction set out of the callers' loops.
+#[inline(never)]
+unsafe fn long(from: *const u8, into: *mut u8, bytes: usize) {
+    // SAFETY: the contract is the same.
+    unsafe { copy::ordinary()(from, into, bytes) }
 }

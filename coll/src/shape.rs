@@ -106,6 +106,12 @@ impl Collective {
         matches!(self, Gatherv | Scatterv | Allgatherv | Alltoallv | ReduceScatter)
     }
 
+    /// Whether, in place, the result lies over the start of the input instead of in its own block's place.
+    #[inline]
+    pub const fn overlays(self) -> bool {
+        matches!(self, ReduceScatterBlock | ReduceScatter)
+    }
+
     /// What a rank's input and output hold, where it has them. A rank *faces* the root if it exchanges data with it:
     /// in an ordinary team every rank does, the root too. The first rank of an exclusive scan has no result.
     #[inline(always)]

@@ -9,6 +9,7 @@ const GUARD: usize = 64;
 /// What guards, gaps and outputs hold before a call.
 const FILLER: u8 = 0xa5;
 
+#[derive(Clone)]
 pub(super) struct Buffer {
     storage: Vec<u8>,
     start: usize,
@@ -78,7 +79,18 @@ impl Buffer {
         }
     }
 
-    /// Demands that it holds `contents`, and filler in its guards and gaps. Blocks beyond the contents may hold anything.
+    /// Demands that what lies beyond the elements of `result` is still as it was filled with `contents`.
+    pub(super) fn verify_beyond(&self, result: &Contents, contents: &Contents) -> Result<(), String> {
+        let mut before = self.clone();
+        before.fill(contents, 0);
+        let end = self.start + blocks(result).iter().map(|block| block.count * self.element_bytes).sum::<usize>();
+        match self.storage[end..].iter().zip(&before.storage[end..]).position(|(now, then)| now != then) {
+            Some(at) => Err(format!("byte {}, which is beyond the result, was written", end + at - self.start)),
+            None => Ok(()),
+        }
+    }
+
+    /// Demands that it starts with `contents`, and has filler in its guards and gaps.
     pub(super) fn verify(&self, contents: &Contents) -> Result<(), String> {
         for (index, (block, displacement)) in blocks(contents).iter().zip(&self.displacements).enumerate() {
             let held =

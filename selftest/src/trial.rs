@@ -98,6 +98,9 @@ impl<'a> Trial<'a> {
         };
         let output = if self.in_place && is_only_read { &self.sent } else { &self.expected };
         self.output.verify(output).map_err(|fault| format!("in the output, {fault}"))?;
+        if self.in_place && matches!(self.case.shape.collective, ReduceScatterBlock | ReduceScatter) {
+            self.output.verify_beyond(output, &self.sent).map_err(|fault| format!("in the output, {fault}"))?;
+        }
         let input = if self.in_place { &Contents::Nothing } else { &self.sent };
         self.input.verify(input).map_err(|fault| format!("in the input, {fault}"))
     }

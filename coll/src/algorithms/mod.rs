@@ -37,12 +37,18 @@ pub use topology::{Node, Topology};
 pub use variant::{Parameter, Variant, variants};
 
 use crate::placement::Placement;
-use crate::schedule::{Builder, Schedule};
+use crate::schedule::{Builder, Program, Schedule};
 use crate::shape::{Collective::*, Mode, Rank, Shape};
 use algorithm::{Algorithm, Call, Takes, vectors};
 
 /// Up to this many ranks of one node, the barrier of [`Mode::All`] is flat.
 const FLAT_BARRIER_RANKS: u32 = 16;
+
+/// `rank`'s [`schedule`], wired: what the checker verifies and the engine runs.
+pub fn program(variant: Variant, shape: &Shape, placement: &Placement, rank: Rank, in_place: bool) -> Program {
+    let of_mate = |mate| schedule(variant, shape, placement, mate, false);
+    Program::wire(&schedule(variant, shape, placement, rank, in_place), rank, placement, of_mate)
+}
 
 /// `rank`'s schedule, with the synchronisation that the shape's modes ask for. The variant must
 /// [apply](Variant::applies).
@@ -61,7 +67,7 @@ pub fn schedule(variant: Variant, shape: &Shape, placement: &Placement, rank: Ra
         _ => Topology::BINOMIAL,
     };
 
-    let mut builder = Builder::new(in_place);
+    let mut builder = Builder::new(shape.collective, in_place);
     match shape.collective {
         _ if shape.entry != Mode::All => {}
         Barrier => {}

@@ -123,3 +123,11 @@ fn a_binomial_bcast_uses_the_same_few_lanes_from_every_root() {
     let sent = (0..100).flat_map(|root| messages(&build(Bcast, "tree-eager", &placement, root, 10)));
     assert_eq!(sent.map(|(peer, _)| peer - 10).collect::<BTreeSet<_>>(), [1, 2, 4, 8, 16, 32, 64].into());
 }
+
+#[test]
+fn no_two_variants_share_a_digest() {
+    let teams = [apart(20), apart(20).with_first_group(7)];
+    let of_team = |team| Collective::ALL.into_iter().flat_map(move |collective| variants(collective, team));
+    let digests: Vec<u64> = teams.iter().flat_map(of_team).map(Variant::digest).collect();
+    assert_eq!(digests.iter().collect::<BTreeSet<_>>().len(), digests.len());
+}

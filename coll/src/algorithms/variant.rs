@@ -109,6 +109,18 @@ impl Variant {
         self.parameter
     }
 
+    /// A number that differs between any two variants, and is the same in every process of one release.
+    pub fn digest(self) -> u64 {
+        let (kind, number) = match self.parameter {
+            Parameter::None => (0, 0),
+            Parameter::Radix(radix) | Parameter::Tree(Topology::Knomial(radix)) => (0, radix),
+            Parameter::Tree(Topology::Kary(arity)) => (1, arity),
+            Parameter::Tree(Topology::Chain) => (2, 0),
+            Parameter::Tree(Topology::Flat) => (3, 0),
+        };
+        u64::from(self.index) | (self.collective as u64) << 8 | kind << 14 | u64::from(number) << 16
+    }
+
     /// Whether some rank's schedule, or the path through all of them, grows in proportion to the team.
     pub fn is_linear(self) -> bool {
         use {Parameter::*, Topology::*};

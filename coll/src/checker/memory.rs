@@ -15,6 +15,8 @@ pub(super) struct Layout {
     pub(super) extents: Vec<Range<usize>>,
     /// For each rank, the cells of its input, its output and its scratch buffers.
     buffers: Vec<Vec<Range<usize>>>,
+    /// For each rank, the blocks of its input that its result may lie over.
+    overlaid: Vec<Option<Range<u32>>>,
 }
 
 impl Layout {
@@ -23,6 +25,7 @@ impl Layout {
         if span.blocks == 0 {
             return Some(0..0);
         }
+        let span = self.under(rank, span).filter(|under| under.blocks == 1).unwrap_or(span);
         let buffer = self.buffers[rank as usize].get(match span.buffer {
             Buffer::Input => 0,
             Buffer::Output => 1,
@@ -32,6 +35,13 @@ impl Layout {
         Some(start..start + span.blocks as usize).filter(|cells| cells.end <= buffer.end)
     }
 
+    /// The input that may be lost when `span` is written. A result that covers one block exactly shares its cell.
+    pub(super) fn under(&self, rank: Rank, span: Span) -> Option<Span> {
+        let is_result = span == Span { buffer: Buffer::Output, start: rank, blocks: 1 };
+        let blocks = self.overlaid[rank as usize].clone().filter(|_| is_result)?;
+        Some(Span { buffer: Buffer::Input, start: blocks.start, blocks: blocks.len() as u32 })
+    }
+
     fn known_cells(&self, rank: Rank, span: Span) -> Option<Range<usize>> {
         self.cells(rank, span).filter(|cells| self.sizes[cells.clone()].iter().all(Option::is_some))
     }
@@ -39,6 +49,7 @@ impl Layout {
     fn add_rank(&mut self, team: &Team, rank: Rank) -> Result<(), Fault> {
         let specification = team.specification;
         self.buffers.push(Vec::new());
+        self.overlaid.push(specification.overlaid(rank).filter(|_| team.member(rank).in_place));
         for buffer in [Buffer::Input, Buffer::Output] {
             let first = self.sizes.len();
             let size = |block| specification.size(rank, buffer, block, |rank| team.member(rank).in_place);
@@ -60,7 +71,8 @@ impl Layout {
 
 /// The buffer in which a rank finds what it brings.
 pub(super) fn input_buffer(team: &Team, rank: Rank) -> Buffer {
-    let has_one_buffer = team.member(rank).in_place || team.specification.shape.collective == Collective::Bcast;
+    let shares_blocks = team.member(rank).in_place && team.specification.overlaid(rank).is_none();
+    let has_one_buffer = shares_blocks || team.specification.shape.collective == Collective::Bcast;
     if has_one_buffer { Buffer::Output } else { Buffer::Input }
 }
 
@@ -71,7 +83,7 @@ fn touches<'a>(action: &Action<'a>) -> impl Iterator<Item = (Span, bool)> + 'a {
 }
 
 pub(super) fn check(team: &Team) -> Result<Layout, Fault> {
-    let mut layout = Layout { sizes: Vec::new(), extents: Vec::new(), buffers: Vec::new() };
+    let mut layout = Layout { sizes: Vec::new(), extents: Vec::new(), buffers: Vec::new(), overlaid: Vec::new() };
     team.ranks().try_for_each(|rank| layout.add_rank(team, rank))?;
     for (id, action) in team.actions.iter().enumerate() {
         let unknown = || team.fault(id, Flaw::Size, "has a length that the rank does not know");
@@ -96,7 +108,9 @@ pub(super) fn check(team: &Team) -> Result<Layout, Fault> {
     }
     let mut uses = Vec::new();
     for rank in team.ranks() {
-        (0..).map_while(|round| team.round(rank, round)).try_for_each(|round| races(team, round, &mut uses))?;
+        (0..)
+            .map_while(|round| team.round(rank, round))
+            .try_for_each(|round| races(team, &layout, round, &mut uses))?;
     }
     Ok(layout)
 }
@@ -122,17 +136,24 @@ fn trespass(team: &Team, rank: Rank, span: Span, written: bool) -> Option<&'stat
 }
 
 /// Finds a round's conflicts from its spans alone, and then demands that the wiring has ordered each.
-fn races(team: &Team, round: Range<Id>, uses: &mut Vec<(Span, bool, Id)>) -> Result<(), Fault> {
+fn races(team: &Team, layout: &Layout, round: Range<Id>, uses: &mut Vec<(Span, bool, Id)>) -> Result<(), Fault> {
     uses.clear();
     for id in round {
-        uses.extend(touches(&team.actions[id]).filter(|(span, _)| span.blocks > 0).map(|(span, by)| (span, by, id)));
+        let action = &team.actions[id];
+        let touched = touches(action).filter(|(span, _)| span.blocks > 0);
+        uses.extend(touched.map(|(span, by)| (layout.under(action.rank, span).unwrap_or(span), by, id)));
     }
     uses.sort_unstable_by_key(|&(span, _, id)| (span.buffer, span.start, id));
     for (index, &(span, written, id)) in uses.iter().enumerate() {
         let overlaps = |(other, ..): &&(Span, bool, Id)| other.buffer == span.buffer && other.start < span.range().end;
-        for &(other_span, _, other) in uses[index + 1..].iter().take_while(overlaps).filter(|other| written || other.1)
-        {
+        let conflicts = uses[index + 1..].iter().take_while(overlaps).filter(|other| written || other.1);
+        for &(other_span, other_writes, other) in conflicts {
             let fault = |how| Err(team.fault(other, Flaw::Race, format!("races with {}: {how}", team.site(id))));
+            // Only a result is written to the input's blocks, and over several it lies at no known offset.
+            let is_askew = |span: Span, written| written && span.buffer == Buffer::Input && span.blocks > 1;
+            if is_askew(span, written) || is_askew(other_span, other_writes) {
+                return fault("the result may lie over the input that is being read");
+            }
             if other_span.start != span.start {
                 return fault("their spans overlap but start at different blocks");
             }

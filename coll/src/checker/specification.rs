@@ -103,8 +103,17 @@ impl<'a> Specification<'a> {
     pub(super) fn writable(&self, rank: Rank, parts: u32, in_place: bool) -> Range<u32> {
         match self.shape.collective {
             Scatter | Scatterv if in_place && rank == self.shape.root => 0..0,
-            ReduceScatter | ReduceScatterBlock if in_place => self.input(rank, parts),
             _ => self.output(rank, parts),
+        }
+    }
+
+    /// The blocks of its input that the result of a rank in place may lie over, unless it has its own block's place.
+    /// If that is one block, the result covers it exactly.
+    pub(super) fn overlaid(&self, rank: Rank) -> Option<Range<u32>> {
+        match self.shape.collective {
+            ReduceScatterBlock => Some(0..1),
+            ReduceScatter => Some(0..rank + 1),
+            _ => None,
         }
     }
 

@@ -13,6 +13,7 @@ use std::collections::HashSet;
 /// An index into [`Values`]. Copies of a value share it, so moving a block costs one word.
 type Value = u32;
 const UNWRITTEN: Value = Value::MAX;
+const OVERWRITTEN: Value = Value::MAX - 1;
 
 /// Expressions with more leaves than this are summarised in messages.
 const LEAVES_SHOWN: u32 = 40;
@@ -117,7 +118,9 @@ pub(super) fn check(team: &Team, layout: &Layout, order: &[Id]) -> Result<(), Fa
         for block in 0..blocks {
             for &(first, merges) in &operands {
                 let mut value = cells[first + block];
-                if value == UNWRITTEN {
+                if value == OVERWRITTEN {
+                    return Err(team.fault(id, Flaw::Access, "reads input that the result may have overwritten"));
+                } else if value == UNWRITTEN {
                     return Err(team.fault(id, Flaw::Access, "reads a block that nothing has written"));
                 }
                 for _ in 0..merges {
@@ -126,6 +129,11 @@ pub(super) fn check(team: &Team, layout: &Layout, order: &[Id]) -> Result<(), Fa
                 stack.push(value);
             }
             cells[results[id] + block] = stack.pop().expect("the brackets have been checked");
+        }
+        if let Route::Local(span) = action.op.target
+            && let Some(under) = layout.under(action.rank, span).filter(|under| under.blocks > 1)
+        {
+            cells[first_cell(action.rank, under)..][..under.blocks as usize].fill(OVERWRITTEN);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Writing a schedule down.
 
 use super::{Buffer, Operand, Schedule, Span, Step, Target, Term};
-use crate::shape::Rank;
+use crate::shape::{Collective, Rank};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 
@@ -46,14 +46,21 @@ impl Tree {
 pub struct Builder {
     schedule: Schedule,
     round: Vec<Step>,
-    in_place: bool,
+    input: Buffer,
     lag: u32,
 }
 
 impl Builder {
     /// An empty schedule whose vector is one block.
-    pub fn new(in_place: bool) -> Self {
-        Self { schedule: Schedule { parts: 1, ..Schedule::default() }, round: Vec::new(), in_place, lag: 0 }
+    pub fn new(collective: Collective, in_place: bool) -> Self {
+        let is_overlaid = in_place && collective.overlays();
+        let input = if in_place && !is_overlaid { Buffer::Output } else { Buffer::Input };
+        Self { schedule: Schedule { parts: 1, is_overlaid, ..Schedule::default() }, round: Vec::new(), input, lag: 0 }
+    }
+
+    /// See [`Schedule::is_overlaid`].
+    pub fn is_overlaid(&self) -> bool {
+        self.schedule.is_overlaid
     }
 
     /// Splits an elementwise collective's vector into `parts` blocks.
@@ -63,7 +70,7 @@ impl Builder {
 
     /// Blocks of the caller's input.
     pub fn input(&self, blocks: Range<u32>) -> Span {
-        Span { buffer: if self.in_place { Buffer::Output } else { Buffer::Input }, ..self.output(blocks) }
+        Span { buffer: self.input, ..self.output(blocks) }
     }
 
     /// Blocks of the caller's output.
@@ -113,7 +120,9 @@ impl Builder {
 
     /// Stores the value of `tree`.
     pub fn reduce(&mut self, tree: Tree, into: Span) {
-        if tree != Tree::local(into) {
+        let is_there =
+            |span: Span| span.blocks == into.blocks && self.schedule.start(span) == self.schedule.start(into);
+        if !matches!(tree.0[..], [Term { operand: Operand::Local(span), .. }] if is_there(span)) {
             self.step(tree, Target::Local(into), into);
         }
     }

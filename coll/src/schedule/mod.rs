@@ -14,6 +14,9 @@
 //! everywhere: input and output are one buffer. Where the caller gives displacements (gatherv, scatterv, allgatherv,
 //! alltoallv), a span of its buffers is at most one block long. A rank names only blocks whose size it knows.
 //!
+//! A reduce-scatter in place is the exception: it names both buffers, and they start at one address. Its result lies
+//! over block 0 of the input or, with a count per rank, over any blocks up to the rank's own.
+//!
 //! # Rounds and pieces
 //!
 //! A round starts when the rank's round before it is over. Long steps are cut into pieces, and the steps of a round
@@ -42,7 +45,8 @@ use smallvec::SmallVec;
 /// A rank's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Buffer {
-    /// The caller's data, which is only read. A schedule built in place names the output instead.
+    /// The caller's data, which is only read. In place, a schedule names the output instead, unless it
+    /// [is overlaid](Schedule::is_overlaid).
     Input,
     /// The caller's result.
     Output,
@@ -131,9 +135,16 @@ pub struct Schedule {
     pub scratch: Vec<Vec<Span>>,
     /// The steps, round by round. No round is empty.
     pub rounds: Vec<Vec<Step>>,
+    /// Whether the output starts where the input does.
+    pub is_overlaid: bool,
 }
 
 impl Schedule {
+    /// The buffer and the block at which a span starts, under one name for each address.
+    pub fn start(&self, span: Span) -> (Buffer, u32) {
+        if self.is_overlaid && span.buffer == Buffer::Output { (Buffer::Input, 0) } else { (span.buffer, span.start) }
+    }
+
     /// The blocks of scratch that it needs.
     pub fn scratch_blocks(&self) -> u64 {
         self.scratch.iter().flatten().map(|span| u64::from(span.blocks)).sum()

@@ -130,7 +130,7 @@ impl Program {
             for step in round {
                 program.add(step, |peer| placement.same_node(rank, peer), &mut next_message);
             }
-            program.order_by_memory(first);
+            program.order_by_memory(schedule, first);
             program.order_by_lane(first);
             program.round_ends.push(program.ops.len() as u32);
         }
@@ -190,11 +190,11 @@ impl Program {
         }
     }
 
-    fn order_by_memory(&mut self, first: usize) {
+    fn order_by_memory(&mut self, schedule: &Schedule, first: usize) {
         type Users = BTreeMap<(Buffer, u32), Vec<u32>>;
         let (mut readers, mut writers) = (Users::new(), Users::new());
         let place = |route: &Route| match route {
-            Route::Local(span) if span.blocks > 0 => Some((span.buffer, span.start)),
+            Route::Local(span) if span.blocks > 0 => Some(schedule.start(*span)),
             _ => None,
         };
         for index in first..self.ops.len() {

@@ -55,6 +55,8 @@ pub struct Choice {
     pub chunk: usize,
     /// Whether long pieces inside a node are read straight from the sender's buffer.
     pub pull: bool,
+    /// Whether the user asked for that value of `pull`. If not, it is the model's guess, which a measurement overrules.
+    pub is_pull_wished: bool,
 }
 
 /// A choice, less its algorithm.

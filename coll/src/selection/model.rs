@@ -81,7 +81,7 @@ impl Model {
 
     /// The course of a call, as if its scratch had no bound.
     pub fn trace(&self, choice: Choice, shape: &Shape, placement: &Placement, bytes: Option<usize>) -> Trace {
-        let Choice { variant, chunk, pull } = choice;
+        let Choice { variant, chunk, pull, .. } = choice;
         let part = miniature(placement).filter(|part| variant.is_linear() && variant.applies(shape, part).is_ok());
         let sample = Sample::new(variant, shape, part.as_ref().unwrap_or(placement), self.whole_up_to);
         let block_bytes = block_bytes(shape.collective, &sample, bytes.unwrap_or(UNKNOWN_BYTES[0]));
@@ -108,7 +108,7 @@ impl Model {
             let variant = wish.variant.or(best).ok_or_else(none)?;
             let pull = self.may_pull(collective, placement) && wish.pull.unwrap_or(true);
             let chunk = wish.chunk.unwrap_or(if pull || placement.nodes().len() > 1 { MAX_CHUNK } else { CHUNKS[0] });
-            return Ok(Choice { variant, chunk, pull });
+            return Ok(Choice { variant, chunk, pull, is_pull_wished: wish.pull.is_some() });
         }
         let best = self.rank(shape, placement, bytes, wish).into_iter().next().ok_or_else(none)?;
         best.price.map(|price| price.choice).map_err(|reason| format!("{}: {reason}", none()))
@@ -190,7 +190,7 @@ impl Model {
         let (nanoseconds, transfer) =
             timed.min_by_key(|timed| timed.0 as u64).expect("the first chunk is always tried");
         Price {
-            choice: Choice { variant, chunk: transfer.chunk, pull: transfer.pull },
+            choice: Choice { variant, chunk: transfer.chunk, pull: transfer.pull, is_pull_wished: wish.pull.is_some() },
             nanoseconds: if bytes.is_some() { nanoseconds } else { time(short, transfer) },
             is_scaled: false,
             // Long blocks of an all-to-all can only go directly.
@@ -218,10 +218,11 @@ fn block_bytes(collective: Collective, sample: &Sample, bytes: usize) -> f64 {
     bytes as f64 / if collective.is_elementwise() { f64::from(sample.parts) } else { 1.0 }
 }
 
-/// The scratch of a call that cannot be run in slices, since its blocks differ in size.
+/// The scratch of a call that cannot be run in slices, since its blocks differ in size. A single block counts as none:
+/// a reduce-scatter in place cannot do with less.
 pub(super) fn unsliced_scratch(variant: Variant, shape: &Shape, placement: &Placement, bytes: Option<usize>) -> u64 {
     let blocks = if shape.collective.is_vector() { variant.scratch_bound(shape, placement) } else { 0 };
-    blocks.saturating_mul(bytes.map_or(u64::MAX, |bytes| bytes as u64))
+    if blocks > 1 { blocks.saturating_mul(bytes.map_or(u64::MAX, |bytes| bytes as u64)) } else { 0 }
 }
 
 /// The first nodes of a team that is too large for its linear schedules to be built.

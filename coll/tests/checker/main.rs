@@ -2,4 +2,5 @@
 
 mod hierarchy;
 mod mutants;
+mod overlay;
 mod registry;

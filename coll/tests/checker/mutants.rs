@@ -9,16 +9,21 @@ use allhands_coll::shape::{Mode, Order, Rank, Shape};
 
 const SCRATCH_BOUND: u64 = 2;
 
-fn apart(ranks: u32) -> Placement {
+pub(super) fn apart(ranks: u32) -> Placement {
     Placement::of_nodes(0..ranks)
 }
 
 /// Demands that `write(builder, rank, wrong)` passes, and has the flaw once it is told to go wrong.
 #[track_caller]
-fn rejects(flaw: Flaw, shape: Shape, placement: &Placement, write: impl Fn(&mut Builder, Rank, bool)) -> Fault {
+pub(super) fn rejects(
+    flaw: Flaw,
+    shape: Shape,
+    placement: &Placement,
+    write: impl Fn(&mut Builder, Rank, bool),
+) -> Fault {
     let outcome = |wrong| {
         check(&shape, placement, SCRATCH_BOUND, |_, rank, in_place| {
-            let mut builder = Builder::new(in_place);
+            let mut builder = Builder::new(shape.collective, in_place);
             write(&mut builder, rank, wrong);
             builder.finish()
         })
@@ -29,11 +34,11 @@ fn rejects(flaw: Flaw, shape: Shape, placement: &Placement, write: impl Fn(&mut 
     fault
 }
 
-fn input(builder: &Builder, block: u32) -> Span {
+pub(super) fn input(builder: &Builder, block: u32) -> Span {
     builder.input(block..block + 1)
 }
 
-fn output(builder: &Builder, block: u32) -> Span {
+pub(super) fn output(builder: &Builder, block: u32) -> Span {
     builder.output(block..block + 1)
 }
 
@@ -312,7 +317,7 @@ fn a_bystander_must_not_rely_on_the_root() {
     let placement = apart(4).with_first_group(3);
     let outcome = |relies: bool| {
         check(&Shape::new(Bcast), &placement, 0, |shape, rank, in_place| {
-            let mut builder = Builder::new(in_place);
+            let mut builder = Builder::new(shape.collective, in_place);
             match rank {
                 0 => builder.send(output(&builder, 0), [3]),
                 3 => builder.receive(0, output(&builder, 0)),

@@ -35,7 +35,9 @@ fn every_choice_can_run_and_does_not_depend_on_the_root_or_on_earlier_calls() {
             assert!(!choice.pull || (conditions.can_pull && !collective.reduces()));
             if collective.is_vector() {
                 let scratch = choice.variant.scratch_bound(&rooted, &placement);
-                assert!(scratch.saturating_mul(bytes.map_or(u64::MAX, |bytes| bytes as u64)) <= MAX_SCRATCH);
+                assert!(
+                    scratch <= 1 || scratch.saturating_mul(bytes.map_or(u64::MAX, |bytes| bytes as u64)) <= MAX_SCRATCH
+                );
             }
         }
     }
@@ -65,6 +67,9 @@ fn forced_settings_are_obeyed() {
     let choice = selector.choose(&shape, &placement, Some(1 << 20)).unwrap();
     assert_eq!((choice.variant.to_string().as_str(), choice.chunk, choice.pull), ("knomial:3", 128, true));
     assert!(!selector.choose(&Shape::new(Allreduce), &placement, Some(1 << 20)).unwrap().pull);
+
+    assert!(choice.is_pull_wished);
+    assert!(!forcing("allgather=ring").choose(&shape, &placement, Some(1 << 20)).unwrap().is_pull_wished);
 
     let ring = Variant::parse(Allgather, "ring").unwrap();
     selector.force(Allgather, Some(ring));

@@ -197,12 +197,6 @@ impl Layout {
         let side = if span.buffer == Buffer::Input { &self.input } else { &self.output };
         side.block(span.start.saturating_sub(self.partners.start) as usize).start
     }
-
-    /// The bytes that an in-place reduce-scatter must move to the start of its buffer.
-    pub(super) fn epilogue(&self) -> Option<Range<usize>> {
-        let applies = self.in_place && matches!(self.collective, ReduceScatter | ReduceScatterBlock);
-        applies.then(|| self.output.block(self.rank as usize)).filter(|block| block.start > 0)
-    }
 }
 
 fn place_blocks(

@@ -9,7 +9,7 @@ use super::signature::Signature;
 use crate::call::{Call, ROOT_BYSTANDER, Reduction};
 use crate::{Error, ErrorKind, Result};
 use allhands_coll::algorithms::{self, Variant};
-use allhands_coll::schedule::Program;
+use allhands_coll::schedule::{Buffer, Program, Route};
 use allhands_coll::selection::Selector;
 use allhands_coll::shape::{Collective, Mode, Order, Shape};
 use allhands_transport::link::{Link, eager_limit};
@@ -86,7 +86,7 @@ impl Planner {
         let (bytes, parts) = (layout.largest(), if collective.is_elementwise() { program.parts as usize } else { 1 });
         let fitting = (config.scratch_bytes / blocks.max(1) / grain).max(1) * grain * parts;
         let whole = if collective.is_elementwise() { Cover::Vector(bytes) } else { Cover::Blocks };
-        let (earlier, mut last) = if blocks == 0 || bytes <= fitting || size.is_none() || collective.is_vector() {
+        let (earlier, last) = if blocks == 0 || bytes <= fitting || size.is_none() || collective.is_vector() {
             (None, lowering.pass(whole)?)
         } else {
             let slice = if collective.is_elementwise() { fitting } else { fitting.min(chunk) };
@@ -102,14 +102,10 @@ impl Planner {
         let mut sources = last.instructions.iter().flat_map(|it| &it.sources);
         let uses_network = !far_targets.is_empty() || sources.any(|it| matches!(it.0, From::Eager(_) | From::Bulk(_)));
         let hashed = if is_inter { signature.without_root() } else { signature };
-        let (digest, mut epilogue) = (hashed.digest(), layout.epilogue());
-        if let Some(block) = epilogue.take_if(|_| shape.exit == Mode::All) {
-            let body = self.program(choice.variant, Shape { exit: Mode::Mine, ..shape }, layout.in_place(), config);
-            (last.interlude, last.is_simple) = (Some((body.ops.len(), block)), false);
-        }
+        let digest = hashed.digest();
         let prepared_bytes = last.prepared_bytes();
         Ok(Plan {
-            is_brief: last.is_simple && earlier.is_none() && epilogue.is_none() && prepared_bytes == 0,
+            is_brief: last.is_simple && earlier.is_none() && prepared_bytes == 0,
             prepared_bytes,
             slots: u64::from(program.slots) * earlier.as_ref().map_or(1, |earlier| earlier.count + 1),
             program,
@@ -122,7 +118,7 @@ impl Planner {
             choice,
             far_targets,
             uses_network,
-            epilogue,
+            epilogue: None,
         })
     }
 
@@ -131,9 +127,22 @@ impl Planner {
             return program.clone();
         }
         let Members { rank, placement, .. } = &*self.members;
-        let schedule = algorithms::schedule(variant, &shape, placement, *rank, in_place);
-        let of_mate = |mate| algorithms::schedule(variant, &shape, placement, mate, false);
-        let program = Rc::new(Program::wire(&schedule, *rank, placement, of_mate));
+        let mut program = algorithms::program(variant, &shape, placement, *rank, in_place);
+        if in_place && shape.collective.overlays() {
+            // Both of its buffers are the caller's output, in which the result is block 0.
+            let routes = program
+                .ops
+                .iter_mut()
+                .flat_map(|op| op.sources.iter_mut().map(|source| &mut source.route).chain([&mut op.target]));
+            for route in routes {
+                match route {
+                    Route::Local(span) if span.buffer == Buffer::Output => span.start = 0,
+                    Route::Local(span) if span.buffer == Buffer::Input => span.buffer = Buffer::Output,
+                    _ => {}
+                }
+            }
+        }
+        let program = Rc::new(program);
         if self.cached_ops > config.cached_ops {
             self.programs.clear();
             self.cached_ops = 0;

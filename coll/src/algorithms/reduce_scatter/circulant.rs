@@ -4,13 +4,15 @@
 //!
 //! log P rounds at any P. A rank sends (P − 1) b bytes. Scratch: P b. Reorders.
 
+use super::into_output;
 use crate::algorithms::{Algorithm, Group, Place};
 use crate::schedule::{Builder, Span, Tree};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("circulant", |builder, call| {
     let (input, _) = call.blocks(builder);
     let work = builder.scratch([input]);
-    reduce_scatter(builder, call.team, &input, &work, call.own_output(builder));
+    let pattern = |builder: &mut Builder, own| reduce_scatter(builder, call.team, &input, &work, own);
+    into_output(builder, call, |_| work.block(call.rank), pattern);
 })
 .reorders()
 .scratch(|_, placement| placement.size().into());

@@ -1,14 +1,18 @@
 //! Every block goes straight to its owner, which reduces from the messages in one pass.
 //!
-//! 1 round. A rank sends and reads (P − 1) b bytes. No scratch.
+//! 1 round. A rank sends and reads (P − 1) b bytes. Scratch: b in place with a count per rank, otherwise none.
 
+use super::into_output;
 use crate::algorithms::{Algorithm, Group, Place};
 use crate::schedule::{Builder, Span};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("flat", |builder, call| {
-    reduce_scatter(builder, call.team, &call.blocks(builder).0, call.own_output(builder));
+    let (input, _) = call.blocks(builder);
+    let pattern = |builder: &mut Builder, own| reduce_scatter(builder, call.team, &input, own);
+    into_output(builder, call, |builder| builder.scratch([input.block(call.rank)]), pattern);
 })
-.linear();
+.linear()
+.scratch(|shape, _| shape.collective.is_vector().into());
 
 /// Reduces each member's share of `input` into that member's `own`.
 pub fn reduce_scatter(builder: &mut Builder, group: Group, input: &impl Place, own: Span) {

@@ -37,14 +37,12 @@ struct arguments {
     bool is_large, is_fortran;
 };
 
-/* These mirror ../src/host.rs, and Kind in ../src/datatype.rs. */
+/* These mirror ../src/host.rs, and Function in ../src/operator/user.rs. */
 struct constants { handle world, null_communicator; void *in_place; int root, no_process; };
 struct groups { int rank, size, remote_size; };
-struct layout { int64_t size, extent, first, end; bool is_dense; };
 enum convention { IN_C, IN_C_LARGE, IN_FORTRAN };
 struct function { uintptr_t address; enum convention convention; bool commutes; };
-enum class { BAD_ARGUMENT, BAD_COUNT, BAD_DATATYPE, BAD_ROOT, BAD_REQUEST, NOT_SAME, NO_MEMORY, OTHER_ERROR };
-enum kind { SIGNED, UNSIGNED, REAL, COMPLEX, SIGNED_WITH_INT, REAL_WITH_INT, TWO_REALS, OPAQUE };
+enum class { BAD_ARGUMENT, BAD_BUFFER, BAD_COUNT, BAD_DATATYPE, BAD_ROOT, BAD_REQUEST, TRUNCATED, NOT_SAME, NO_MEMORY, OTHER_ERROR };
 
 /* ---- The core ---- */
 
@@ -73,9 +71,6 @@ void core_load(void);
 
 void core_start(const struct constants *constants, bool is_threaded);
 void core_finish(handle world);
-void core_define_datatype(handle datatype, enum kind kind);
-/* The index is into the engine's Operator::ALL. */
-void core_define_operator(handle op, size_t index);
 /* A null function forgets the operator. */
 void core_define_function(handle op, const struct function *function);
 
@@ -104,19 +99,6 @@ void host_watch(handle comm);
 void *host_inheritance(handle comm);
 /* Calls the communicator's error handler, and returns the code. */
 int host_raise(handle comm, enum class class);
-/* False for a null datatype. */
-bool host_layout(handle datatype, struct layout *layout);
-handle host_datatype_at(const void *datatypes, size_t index, bool is_fortran);
-int host_fortran_datatype(handle datatype);
-/* An equal datatype, which keeps the given one alive until host_release. */
-handle host_hold(handle datatype);
-void host_release(handle datatype);
-/* Packs elements, or unpacks them. */
-int host_convert(void *typed, int64_t count, handle datatype, void *packed, bool packs);
-/* Finds a function for a predefined operator on a type that is built on long double. */
-bool host_extended(handle datatype, handle op, struct function *function);
-void host_apply(const struct function *function, const void *left, void *right, int count, handle datatype,
-                int fortran_datatype);
 bool host_new_token(handle *token);
 void host_free_token(handle token);
 

@@ -1,6 +1,6 @@
 /* The predefined operators on long double, which Rust lacks. As in the engine's kernels, a NaN wins and -0 is below
  * +0. */
-#include "core.h"
+#include "datatypes.h"
 
 struct located { long double value; int index; };
 
@@ -15,12 +15,12 @@ static struct located better(struct located a, struct located b, bool seeks_leas
     return beats(b.value, a.value, seeks_least) || b.index < a.index ? b : a;
 }
 
-#define EXTENDED(name, type, expression)                                                  \
-    static void name(void *left, void *right, int *count, MPI_Datatype *datatype) {       \
-        for (int i = 0; i < *count; i++) {                                                \
-            type a = ((type *)left)[i], b = ((type *)right)[i];                           \
-            ((type *)right)[i] = expression;                                              \
-        }                                                                                 \
+#define EXTENDED(name, type, expression)                              \
+    static void name(const void *left, void *right, size_t count) {   \
+        for (size_t i = 0; i < count; i++) {                          \
+            type a = ((const type *)left)[i], b = ((type *)right)[i]; \
+            ((type *)right)[i] = expression;                          \
+        }                                                             \
     }
 
 EXTENDED(real_sum, long double, a + b)
@@ -32,8 +32,9 @@ EXTENDED(complex_product, long double _Complex, a * b)
 EXTENDED(located_min, struct located, better(a, b, true))
 EXTENDED(located_max, struct located, better(a, b, false))
 
-bool host_extended(handle datatype, handle op, struct function *function) {
-    const struct { MPI_Datatype datatype; MPI_Op op; MPI_User_function *function; } all[] = {
+extended_function *host_extended(handle datatype, size_t index) {
+    const MPI_Op operators[] = PREDEFINED_OPERATORS;
+    const struct { MPI_Datatype datatype; MPI_Op op; extended_function *function; } all[] = {
         {MPI_LONG_DOUBLE, MPI_SUM, real_sum},
         {MPI_LONG_DOUBLE, MPI_PROD, real_product},
         {MPI_LONG_DOUBLE, MPI_MIN, real_min},
@@ -45,10 +46,7 @@ bool host_extended(handle datatype, handle op, struct function *function) {
         {MPI_LONG_DOUBLE_INT, MPI_MINLOC, located_min},
         {MPI_LONG_DOUBLE_INT, MPI_MAXLOC, located_max},
     };
-    for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
-        if ((handle)all[i].datatype != datatype || (handle)all[i].op != op) continue;
-        *function = (struct function){(uintptr_t)all[i].function, IN_C, true};
-        return true;
-    }
-    return false;
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++)
+        if ((handle)all[i].datatype == datatype && all[i].op == operators[index]) return all[i].function;
+    return NULL;
 }

@@ -1,4 +1,4 @@
-/* The start and the end of the layer, and of the communicators, operators and tokens that it knows. */
+/* The start and the end of the layer, and of the communicators and tokens that it knows. */
 #include "core.h"
 
 #include <stdio.h>
@@ -73,8 +73,8 @@ int host_allgather(const void *mine, int bytes, void *all) {
 }
 
 int host_raise(handle comm, enum class class) {
-    const int codes[] = {MPI_ERR_ARG,     MPI_ERR_COUNT,    MPI_ERR_TYPE,   MPI_ERR_ROOT,
-                         MPI_ERR_REQUEST, MPI_ERR_NOT_SAME, MPI_ERR_NO_MEM, MPI_ERR_OTHER};
+    const int codes[] = {MPI_ERR_ARG,     MPI_ERR_BUFFER,   MPI_ERR_COUNT,    MPI_ERR_TYPE,   MPI_ERR_ROOT,
+                         MPI_ERR_REQUEST, MPI_ERR_TRUNCATE, MPI_ERR_NOT_SAME, MPI_ERR_NO_MEM, MPI_ERR_OTHER};
     PMPI_Comm_call_errhandler((MPI_Comm)comm, codes[class]);
     return codes[class];
 }
@@ -193,41 +193,6 @@ int MPI_Comm_idup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *made, MPI_Re
     return code;
 }
 #endif
-
-/* ---- Operators ---- */
-
-/* Open MPI 4's C++ bindings register this for every operator, and it takes an argument that only they know. */
-extern MPI_User_function ompi_mpi_cxx_op_intercept __attribute__((weak));
-
-int MPI_Op_create(MPI_User_function *function, int commutes, MPI_Op *op) {
-    int code = PMPI_Op_create(function, commutes, op);
-    if (code == MPI_SUCCESS && function != ompi_mpi_cxx_op_intercept)
-        core_define_function((handle)*op, &(struct function){(uintptr_t)function, IN_C, commutes});
-    return code;
-}
-
-#if MPI_VERSION >= 4
-int MPI_Op_create_c(MPI_User_function_c *function, int commutes, MPI_Op *op) {
-    int code = PMPI_Op_create_c(function, commutes, op);
-    if (code == MPI_SUCCESS)
-        core_define_function((handle)*op, &(struct function){(uintptr_t)function, IN_C_LARGE, commutes});
-    return code;
-}
-#endif
-
-int MPI_Op_free(MPI_Op *op) {
-    if (op) core_define_function((handle)*op, NULL);
-    return PMPI_Op_free(op);
-}
-
-void host_apply(const struct function *function, const void *left, void *right, int count, handle datatype,
-                int fortran_datatype) {
-    typedef void any_function(const void *left, void *right, void *count, void *datatype);
-    MPI_Count large_count = count;
-    MPI_Datatype c_datatype = (MPI_Datatype)datatype;
-    ((any_function *)function->address)(left, right, function->convention == IN_C_LARGE ? (void *)&large_count : &count,
-                                        function->convention == IN_FORTRAN ? (void *)&fortran_datatype : &c_datatype);
-}
 
 /* ---- Tokens ---- */
 

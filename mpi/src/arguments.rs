@@ -1,7 +1,9 @@
 //! A collective's arguments as the shim records them. `shim/core.h` declares the same structures.
 
-use crate::host::Handle;
+use crate::host::{Class, Handle};
+use crate::report::Refusal;
 use allhands_coll::shape::Collective;
+use allhands_engine::Error;
 use std::ffi::{c_int, c_void};
 
 /// The numbers below this are those of [`Collective`].
@@ -28,12 +30,56 @@ pub(crate) struct Arguments {
     pub(crate) root: c_int,
     collective: u8,
     /// Whether the arrays hold 64-bit numbers.
-    is_large: bool,
+    pub(crate) is_large: bool,
     /// Whether the arrays of datatypes hold Fortran's handles.
     pub(crate) is_fortran: bool,
 }
 
+/// How a call is driven.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    Blocking,
+    NonBlocking,
+    Persistent,
+}
+
+/// Which of MPI's calls the program made.
+#[derive(Clone, Copy)]
+pub(crate) struct Name {
+    number: u8,
+    form: Form,
+    is_large: bool,
+}
+
+impl Name {
+    /// Says in a failure which call it was. Where a host might have run the call, says how to leave it to the host.
+    #[cold]
+    pub(crate) fn explain(self, refusal: Refusal) -> Refusal {
+        let Refusal::Fail(class, error) = refusal else { return refusal };
+        let base = Collective::ALL.get(usize::from(self.number)).map_or("alltoallw", |collective| collective.name());
+        let (initial, rest) = if self.form == Form::NonBlocking { ("i", base) } else { base.split_at(1) };
+        let init = if self.form == Form::Persistent { "_init" } else { "" };
+        let large = if self.is_large { "_c" } else { "" };
+        let mut message = format!("MPI_{}{rest}{init}{large}: {error}", initial.to_uppercase());
+        if matches!(class, Class::NotSame | Class::Count | Class::Truncate | Class::Buffer | Class::Datatype) {
+            message += &format!("\nallhands: if your MPI runs this call, ALLHANDS_PASS={base} leaves it to your MPI");
+        }
+        Refusal::Fail(class, Error::new(error.kind(), message))
+    }
+}
+
 impl Arguments {
+    /// Its `enum collective` in the shim.
+    #[inline(always)]
+    pub(crate) fn number(&self) -> usize {
+        self.collective.into()
+    }
+
+    #[inline(always)]
+    pub(crate) fn name(&self, form: Form) -> Name {
+        Name { number: self.collective, form, is_large: self.is_large }
+    }
+
     /// The collective, unless it is a neighbourhood one.
     #[inline(always)]
     pub(crate) fn collective(&self) -> Option<Collective> {
@@ -54,7 +100,7 @@ impl Arguments {
     /// # Safety
     /// `array` is one of this call's, and has the index.
     #[inline(always)]
-    pub(crate) unsafe fn number(&self, array: *const c_void, index: usize) -> i64 {
+    pub(crate) unsafe fn entry(&self, array: *const c_void, index: usize) -> i64 {
         // SAFETY: the caller's promise.
         unsafe {
             if self.is_large { *array.cast::<i64>().add(index) } else { (*array.cast::<c_int>().add(index)).into() }

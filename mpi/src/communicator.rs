@@ -8,7 +8,7 @@ use crate::host::{self, Class, Groups, Handle};
 use crate::layer::Layer;
 use crate::report::{Reason, Refusal, Result};
 use crate::seat::{Need, Offer, Seat, Seated};
-use crate::translate::Vectors;
+use crate::translate::Workspace;
 use allhands_coll::shape::Collective;
 use allhands_engine::call::{Call, Memory, Reduction};
 use allhands_engine::engine::{CallId, Purpose};
@@ -31,10 +31,10 @@ pub(crate) struct Communicator {
     pub(crate) groups: Groups,
     pub(crate) is_freed: AtomicBool,
     /// It is used only while a collective starts, which MPI allows one thread at a time.
-    pub(crate) vectors: UnsafeCell<Vectors>,
+    pub(crate) workspace: UnsafeCell<Workspace>,
 }
 
-// SAFETY: see `vectors`; the rest is shared safely.
+// SAFETY: see `workspace`; the rest is shared safely.
 unsafe impl Sync for Communicator {}
 
 impl Communicator {
@@ -174,8 +174,8 @@ impl Layer {
         };
         let (ranks, first_group) = members.expect("an enrolled communicator lies within the world");
         let team = self.progress.enter(|runtime| Team::open(runtime.clone(), ranks, first_group, key, name))?;
-        let (is_freed, vectors) = Default::default();
-        Ok(Arc::new(Communicator { team: seat.occupy(team), handle, groups, is_freed, vectors }))
+        let (is_freed, workspace) = Default::default();
+        Ok(Arc::new(Communicator { team: seat.occupy(team), handle, groups, is_freed, workspace }))
     }
 
     /// Enrols a communicator that a blocking constructor has just made, from `parent` alone if that is given.

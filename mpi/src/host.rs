@@ -1,6 +1,6 @@
 //! What the core asks of the host MPI. `shim/` implements it, and `shim/core.h` documents each function.
 //!
-//! Only the program's own threads may call these, except for `host_apply`.
+//! Only the program's own threads may call these.
 
 use std::ffi::{c_char, c_int, c_void};
 
@@ -28,42 +28,25 @@ pub(crate) struct Groups {
     pub(crate) remote_size: c_int,
 }
 
-/// Where a datatype's bytes lie.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub(crate) struct Layout {
-    pub(crate) size: i64,
-    pub(crate) extent: i64,
-    /// The offset of its lowest byte.
-    pub(crate) first: i64,
-    /// The offset past its highest byte.
-    pub(crate) end: i64,
-    /// Whether elements are their own packed form: without gaps, and in order.
-    pub(crate) is_dense: bool,
-}
-
-/// A function of the kind that `MPI_Op_create` takes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[repr(C)]
-pub(crate) struct Function {
-    pub(crate) address: usize,
-    /// Which language's arguments it expects. Only the shim looks.
-    pub(crate) convention: c_int,
-    pub(crate) commutes: bool,
-}
-
 /// The classes of MPI error that the layer raises.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) enum Class {
     Argument,
+    Buffer,
     Count,
     Datatype,
     Root,
     Request,
+    Truncate,
     NotSame,
     NoMemory,
     Other,
+}
+
+// An error handler may throw a C++ exception.
+unsafe extern "C-unwind" {
+    pub(crate) fn host_raise(communicator: Handle, class: Class) -> c_int;
 }
 
 unsafe extern "C" {
@@ -75,22 +58,6 @@ unsafe extern "C" {
     pub(crate) fn host_name(communicator: Handle, name: *mut c_char, bytes: usize);
     pub(crate) fn host_watch(communicator: Handle);
     pub(crate) fn host_inheritance(communicator: Handle) -> *mut c_void;
-    pub(crate) fn host_raise(communicator: Handle, class: Class) -> c_int;
-    pub(crate) fn host_layout(datatype: Handle, layout: &mut Layout) -> bool;
-    pub(crate) fn host_datatype_at(datatypes: *const c_void, index: usize, is_fortran: bool) -> Handle;
-    pub(crate) fn host_fortran_datatype(datatype: Handle) -> c_int;
-    pub(crate) fn host_hold(datatype: Handle) -> Handle;
-    pub(crate) fn host_release(datatype: Handle);
-    pub(crate) fn host_convert(typed: *mut u8, count: i64, datatype: Handle, packed: *mut u8, packs: bool) -> c_int;
-    pub(crate) safe fn host_extended(datatype: Handle, operator: Handle, function: &mut Function) -> bool;
-    pub(crate) fn host_apply(
-        function: &Function,
-        left: *const u8,
-        right: *mut u8,
-        count: c_int,
-        datatype: Handle,
-        fortran_datatype: c_int,
-    );
     pub(crate) safe fn host_new_token(token: &mut Handle) -> bool;
     pub(crate) fn host_free_token(token: Handle);
 }

@@ -1,25 +1,24 @@
 //! The layer's state, its start inside `MPI_Init` and its end inside `MPI_Finalize`.
 
 use crate::communicator::Standing;
-use crate::datatype::Predefined;
+use crate::datatype::Datatypes;
 use crate::directory::Directory;
 use crate::host::{self, Constants};
-use crate::operator::Functions;
+use crate::operator::Operator;
 use crate::progress::{self, Progress};
 use crate::report::{self, say};
 use crate::request::Requests;
 use crate::seat::{Need, Seats};
 use allhands_engine::engine::Config;
 use allhands_engine::team::{Runtime, Threads};
-use allhands_kernels::reduce::Operator;
 use allhands_transport::job::Bootstrap;
 use allhands_transport::settings::Environment;
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
-use std::sync::{Arc, Mutex};
 
 /// With one of these loaded, a buffer may be in a device's memory.
 const GPU_RUNTIMES: [&str; 5] =
@@ -37,9 +36,8 @@ pub(crate) struct Layer {
     pub(crate) seats: Arc<Seats>,
     pub(crate) requests: Requests,
     pub(crate) communicators: Directory<UnsafeCell<Standing>>,
-    pub(crate) datatypes: Directory<Predefined>,
+    pub(crate) datatypes: Datatypes,
     pub(crate) operators: Directory<Operator>,
-    pub(crate) functions: Mutex<Functions>,
 }
 
 impl Layer {
@@ -74,9 +72,8 @@ impl Layer {
             progress,
             requests: Requests::new(is_threaded),
             communicators: Directory::default(),
-            datatypes: Directory::default(),
+            datatypes: Datatypes::default(),
             operators: Directory::default(),
-            functions: Mutex::default(),
         });
         // SAFETY: every rank is here, and nothing else uses the world yet.
         if let Ok(Some((key, seat))) = unsafe { layer.agree(constants.world, Need::Now) } {

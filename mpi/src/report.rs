@@ -17,16 +17,18 @@ pub(crate) enum Reason {
     NotEnrolled,
     Operator,
     Element,
+    Deferred,
 }
 
-const EXPLANATIONS: [&str; 7] = [
+const EXPLANATIONS: [&str; 8] = [
     "allhands was not running",
     "neighbourhood collectives are not served",
     "the communicator has processes from outside MPI_COMM_WORLD",
     "too many communicators and persistent calls were in use; raise ALLHANDS_MAX_TEAMS",
     "non-blocking calls came first on a communicator that is set up by its first blocking one",
     "the operator is not served on that datatype",
-    "the elements of a reduction were over 64 KiB or lay outside their extent",
+    "the elements of a reduction were empty or over 64 KiB",
+    "a reduction with a user's operator was non-blocking or persistent",
 ];
 
 /// Why the layer did not complete a call.

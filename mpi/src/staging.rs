@@ -1,127 +1,203 @@
 //! Copies of buffers that the engine cannot use where they lie.
 //!
 //! Ranks may describe the same bytes by different datatypes, so a gap in one rank's type must not send the call to the
-//! host. That rank packs its data, and the others never know.
+//! host. That rank packs its data into a *stage*, and the others never know.
 
-use crate::datatype::Held;
-use crate::host::{self, Class, Handle};
+use crate::datatype::{Datatype, Direction, Held, pair_fields};
+use crate::host::{Class, Handle};
 use crate::report::{Refusal, Result};
+use smallvec::SmallVec;
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
 
-/// Memory that is aligned for any element.
-struct Aligned(Vec<u128>);
+/// Memory on the stack, which spares a short call the heap.
+#[repr(align(64))]
+pub(crate) struct Room(MaybeUninit<[u8; 4096]>);
 
-impl Aligned {
-    fn new(bytes: usize) -> Result<Self> {
-        let mut memory = Vec::new();
-        match memory.try_reserve_exact(bytes.div_ceil(size_of::<u128>())) {
-            Ok(()) => Ok(Self(memory)),
-            Err(_) => Err(Refusal::fail(Class::NoMemory, format_args!("there is no memory to pack {bytes} bytes"))),
+impl Room {
+    #[inline(always)]
+    pub(crate) fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+}
+
+/// A cache line, which is aligned for any element.
+#[repr(align(64))]
+struct Line(#[expect(dead_code, reason = "only pointers reach it")] [u8; 64]);
+
+/// Memory that is freed all at once. It comes from a [`Room`] while that lasts, and then from the heap.
+#[derive(Default)]
+pub(crate) struct Arena {
+    next: *mut u8,
+    left: usize,
+    heap: Vec<Vec<Line>>,
+}
+
+impl Arena {
+    /// # Safety
+    /// The room outlives the arena, and has no other use.
+    #[inline(always)]
+    pub(crate) unsafe fn within(room: &mut Room) -> Self {
+        Self { next: room.0.as_mut_ptr().cast(), left: size_of::<Room>(), heap: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn allocate(&mut self, bytes: usize) -> Option<*mut u8> {
+        if bytes > self.left {
+            return self.allocate_on_heap(bytes);
         }
+        let (start, bytes) = (self.next, bytes.next_multiple_of(size_of::<Line>()));
+        (self.next, self.left) = (start.wrapping_add(bytes), self.left - bytes);
+        Some(start)
     }
 
-    fn start(&mut self) -> *mut u8 {
-        self.0.as_mut_ptr().cast()
-    }
-}
-
-/// Some elements of the program's, and their place in a stage.
-pub(crate) struct Piece {
-    pub(crate) address: *mut u8,
-    pub(crate) count: i64,
-    pub(crate) datatype: Handle,
-    pub(crate) offset: usize,
-    pub(crate) packed_bytes: usize,
-    /// Whether the stage has the datatype's gaps too, because an operator expects them.
-    pub(crate) keeps_gaps: bool,
-}
-
-impl Piece {
-    unsafe fn copy(&self, stage: *mut u8, is_inward: bool) -> Result<()> {
-        // SAFETY: the caller's promise that the program's elements and their place in the stage are valid.
-        let convert =
-            |typed, packed, packs| match unsafe { host::host_convert(typed, self.count, self.datatype, packed, packs) }
-            {
-                0 => Ok(()),
-                code => {
-                    Err(Refusal::fail(Class::Datatype, format_args!("the host cannot pack a datatype: code {code}")))
-                }
-            };
-        let staged = stage.wrapping_add(self.offset);
-        if !self.keeps_gaps {
-            return convert(self.address, staged, is_inward);
-        }
-        let (from, to) = if is_inward { (self.address, staged) } else { (staged, self.address) };
-        let mut packed = Aligned::new(self.packed_bytes)?;
-        convert(from, packed.start(), true).and_then(|()| convert(to, packed.start(), false))
+    #[inline(never)]
+    fn allocate_on_heap(&mut self, bytes: usize) -> Option<*mut u8> {
+        let mut lines = Vec::<Line>::new();
+        lines.try_reserve_exact(bytes.div_ceil(size_of::<Line>())).ok()?;
+        let start = lines.as_mut_ptr().cast();
+        self.heap.push(lines);
+        Some(start)
     }
 }
 
-/// Whether a call reads a buffer, and whether it writes it.
+/// Whether a call reads some elements, and whether it writes them.
 #[derive(Clone, Copy)]
 pub(crate) struct Access {
     pub(crate) reads: bool,
     pub(crate) writes: bool,
 }
 
-struct Stage {
-    memory: Aligned,
-    pieces: Vec<Piece>,
-    access: Access,
+impl Access {
+    pub(crate) const READ: Self = Self { reads: true, writes: false };
+    pub(crate) const WRITE: Self = Self { reads: false, writes: true };
+}
+
+/// Some elements of the program's, and their place in a stage.
+pub(crate) struct Staged {
+    pub(crate) elements: *mut u8,
+    pub(crate) count: usize,
+    pub(crate) stage: *mut u8,
+    pub(crate) access: Access,
+    /// Whether they are predefined pairs that keep their padding in the stage, as the kernels expect. Others are packed.
+    pub(crate) is_padded: bool,
+}
+
+impl Staged {
+    #[inline(always)]
+    unsafe fn copy(&self, datatype: &Datatype, handle: Handle, direction: Direction) -> Result<()> {
+        if !self.is_padded {
+            // SAFETY: the caller's promise that the program's elements and their place in the stage are valid.
+            let outcome = unsafe { datatype.convert(handle, direction, (self.elements, self.count), self.stage) };
+            return outcome.map_err(|cause| Refusal::fail(Class::Datatype, cause));
+        }
+        let ends = if direction == Direction::Pack { (self.elements, self.stage) } else { (self.stage, self.elements) };
+        let extent = datatype.layout.extent as usize;
+        // SAFETY: the same. Each arm is the same loop, for a size that the compiler knows.
+        unsafe {
+            match datatype.layout.size {
+                12 => copy_pairs(ends, self.count, 12, extent),
+                6 => copy_pairs(ends, self.count, 6, extent),
+                size => copy_pairs(ends, self.count, size, extent),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Copies the values and the indices of pairs. Their padding is the program's, which may keep other data there.
+#[inline(always)]
+unsafe fn copy_pairs((from, to): (*mut u8, *mut u8), count: usize, size: usize, extent: usize) {
+    let (value, index) = pair_fields(size);
+    for start in (0..count).map(|pair| pair * extent) {
+        // SAFETY: the caller's promise that both arrays have `count` pairs.
+        unsafe {
+            from.add(start).copy_to_nonoverlapping(to.add(start), value);
+            from.add(start + index).copy_to_nonoverlapping(to.add(start + index), size_of::<c_int>());
+        }
+    }
 }
 
 /// What a call needs besides the program's buffers. Most need nothing.
-#[derive(Default)]
 pub(crate) struct Staging {
-    stages: Vec<Stage>,
-    /// Datatypes, each with its stand-in.
-    held: Vec<(Handle, Held)>,
+    pub(crate) arena: Arena,
+    /// Each with its datatype, and a handle by which the host knows that.
+    staged: SmallVec<[(Staged, *const Datatype, Handle); 2]>,
+    /// The datatypes of a call that does not block, which the program may free before it is over.
+    kept: Option<Vec<(Arc<Datatype>, Option<Held>)>>,
 }
 
 impl Staging {
-    /// Adds a stage of `bytes`, and returns its address.
-    pub(crate) fn add(&mut self, bytes: usize, pieces: Vec<Piece>, access: Access) -> Result<*mut u8> {
-        let mut memory = Aligned::new(bytes)?;
-        let start = memory.start();
-        self.stages.push(Stage { memory, pieces, access });
-        Ok(start)
-    }
-
-    /// Keeps a derived datatype alive, and returns a handle that the program cannot free.
+    /// For a call that blocks.
     ///
     /// # Safety
-    /// The datatype is live.
-    pub(crate) unsafe fn hold(&mut self, datatype: Handle) -> Handle {
-        if self.held.last().is_none_or(|(last, _)| *last != datatype) {
-            // SAFETY: the caller's promise.
-            self.held.push((datatype, Held(unsafe { host::host_hold(datatype) })));
-        }
-        self.held[self.held.len() - 1].1.0
+    /// As for [`Arena::within`].
+    #[inline(always)]
+    pub(crate) unsafe fn within(room: &mut Room) -> Self {
+        // SAFETY: the caller's promise.
+        Self { arena: unsafe { Arena::within(room) }, staged: SmallVec::new(), kept: None }
+    }
+
+    /// For a call that does not.
+    pub(crate) fn lasting() -> Self {
+        Self { arena: Arena::default(), staged: SmallVec::new(), kept: Some(Vec::new()) }
+    }
+
+    /// What a request must keep of it.
+    pub(crate) fn boxed(self) -> Option<Box<Self>> {
+        (!self.staged.is_empty() || !self.arena.heap.is_empty()).then(|| Box::new(self))
+    }
+
+    /// Forgets what has been added.
+    pub(crate) fn clear(&mut self) {
+        self.staged.clear();
+        self.arena.heap.clear();
+    }
+
+    /// Adds elements to be copied. Where those of two additions overlap, the later one's are written last.
+    ///
+    /// # Safety
+    /// The datatype is live, and if the call blocks it stays so.
+    #[inline(always)]
+    pub(crate) unsafe fn add(&mut self, staged: Staged, datatype: &Arc<Datatype>) {
+        // SAFETY: the caller's promise.
+        let handle = self.kept.as_mut().map_or(datatype.handle, |kept| unsafe { keep(kept, datatype) });
+        self.staged.push((staged, Arc::as_ptr(datatype), handle));
     }
 
     /// Copies in what the call reads.
     ///
     /// # Safety
     /// The program's buffers are valid, and the call is not running.
+    #[inline]
     pub(crate) unsafe fn fill(&mut self) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.copy(true) }
+        for (staged, datatype, handle) in self.staged.iter().filter(|it| it.0.access.reads) {
+            // SAFETY: the caller's promise, and that of `add`.
+            unsafe { staged.copy(&**datatype, *handle, Direction::Pack) }?;
+        }
+        Ok(())
     }
 
     /// Copies out what the call wrote.
     ///
     /// # Safety
     /// As for [`Staging::fill`].
+    #[inline]
     pub(crate) unsafe fn drain(&mut self) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.copy(false) }
-    }
-
-    unsafe fn copy(&mut self, is_inward: bool) -> Result<()> {
-        for stage in self.stages.iter_mut().filter(|it| if is_inward { it.access.reads } else { it.access.writes }) {
-            let start = stage.memory.start();
-            // SAFETY: the caller's promise, and the stage was sized for its pieces.
-            stage.pieces.iter().try_for_each(|piece| unsafe { piece.copy(start, is_inward) })?;
+        for (staged, datatype, handle) in self.staged.iter().filter(|it| it.0.access.writes) {
+            // SAFETY: the caller's promise, and that of `add`.
+            unsafe { staged.copy(&**datatype, *handle, Direction::Unpack) }?;
         }
         Ok(())
     }
+}
+
+/// Keeps a live datatype's description. If the host must pack it, returns a handle that the program cannot free.
+unsafe fn keep(kept: &mut Vec<(Arc<Datatype>, Option<Held>)>, datatype: &Arc<Datatype>) -> Handle {
+    if kept.last().is_none_or(|(last, _)| !Arc::ptr_eq(last, datatype)) {
+        // SAFETY: the caller's promise.
+        kept.push((datatype.clone(), datatype.pattern.is_none().then(|| unsafe { Held::new(datatype.handle) })));
+    }
+    kept.last().and_then(|(_, held)| held.as_ref()).map_or(datatype.handle, |held| held.0)
 }

@@ -1,6 +1,6 @@
 /* Draws collective calls from a seed, makes each through MPI_ and through PMPI_, and compares the buffers.
  *
- * Usage: differential SEED CALLS. Rank 0 prints how many collectives the layer should have handled. */
+ * Usage: differential SEED CALLS. Rank 0 prints how many collectives the layer should have handled, and passed on. */
 #include "check.h"
 
 #include <complex.h>
@@ -333,6 +333,8 @@ static bool is_defined(size_t at) {
     return at - GUARD < c.result_bytes ? c.mask >> (at - GUARD) % c.extent & 1 : !c.in_place && c.collective != EXSCAN;
 }
 
+static int passed;
+
 /* Returns how many collectives went through the layer. */
 static int compare(void) {
     static char sent[ROOM], before[ROOM], expected[ROOM];
@@ -366,7 +368,10 @@ static int compare(void) {
     }
     if (form == PERSISTENT) MPI_Request_free(&request);
     CHECK(request == MPI_REQUEST_NULL);
-    return runs;
+    /* The host gets a user's operator unless the call blocks. */
+    bool is_passed = c.collective >= REDUCE && c.op == composition && form != BLOCKING;
+    passed += is_passed;
+    return is_passed ? 0 : runs;
 }
 
 int main(int argc, char **argv) {
@@ -394,6 +399,6 @@ int main(int argc, char **argv) {
     }
     for (int i = 2; i < LENGTH(comms); i++) MPI_Comm_free(&comms[i]);
     MPI_Op_free(&composition);
-    if (me == 0) printf("%d\n", handled);
+    if (me == 0) printf("%d %d\n", handled, passed);
     return MPI_Finalize();
 }

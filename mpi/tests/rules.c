@@ -49,7 +49,7 @@ static void odd_buffers(void) {
     MPI_Gatherv(&me, 1, MPI_INT, me ? NULL : &all[15], me ? NULL : ones, me ? NULL : falling, MPI_INT, 0, WORLD);
 }
 
-/* The layer remembers what recent calls became. Each call here looks like one before it, but means something else. */
+/* Each call here looks like one before it, but means something else. */
 static void near_repeats(void) {
     int counts[16], places[16], mine[2] = {me, me}, all[2][40];
     for (int round = 0; round < 8; round++) {
@@ -81,7 +81,7 @@ static void near_repeats(void) {
         CHECK(data[length - 1] == 1);
         MPI_Type_free(&type);
     }
-    /* More shapes than the engine keeps plans for, around one call that comes again and again. */
+    /* Ever new counts, around one call that comes again and again. */
     for (int count = 2; count < 1200; count++) {
         large[count - 1] = me + count;
         MPI_Bcast(large, count, MPI_INT, 0, WORLD);
@@ -140,15 +140,9 @@ static void mixed_requests(void) {
         if (requests[i] != MPI_REQUEST_NULL) MPI_Request_free(&requests[i]);
 }
 
-static void add(void *left, void *right, int *count, MPI_Datatype *type) {
-    CHECK(*type == MPI_INT);
-    for (int i = 0; i < *count; i++) ((int *)right)[i] += ((int *)left)[i];
-}
-
 /* Rank 0 sits in a call of the host's that the others join only after its collective has completed. */
 static void progress_inside_the_host(void) {
     MPI_Win window;
-    MPI_Op op;
     void *base;
     MPI_Win_allocate(8, 1, MPI_INFO_NULL, WORLD, &base, &window);
     for (int way = 0; way < 3; way++) {
@@ -156,9 +150,7 @@ static void progress_inside_the_host(void) {
         MPI_Comm comm;
         for (int i = 0; i < LARGE; i++) large[i] = me + i;
         MPI_Comm_dup(WORLD, &comm);
-        MPI_Op_create(add, 1, &op);
-        MPI_Iallreduce(MPI_IN_PLACE, large, LARGE, MPI_INT, way == 1 ? op : MPI_SUM, comm, &request);
-        MPI_Op_free(&op);
+        MPI_Iallreduce(MPI_IN_PLACE, large, LARGE, MPI_INT, MPI_SUM, comm, &request);
         MPI_Comm_free(&comm);
         if (me > 0) MPI_Wait(&request, MPI_STATUS_IGNORE);
         if (way == 0) MPI_Comm_split(WORLD, 0, 0, &comm), MPI_Comm_free(&comm);
@@ -245,7 +237,7 @@ static void errors(void) {
     CHECK(MPI_Bcast(large, 1, MPI_INT, ranks, comm) == MPI_ERR_ROOT && raised == MPI_ERR_ROOT);
     CHECK(MPI_Bcast(large, -1, MPI_INT, 0, comm) == MPI_ERR_COUNT && raised == MPI_ERR_COUNT);
     CHECK(MPI_Bcast(large, 1, MPI_DATATYPE_NULL, 0, comm) == MPI_ERR_TYPE && raised == MPI_ERR_TYPE);
-    CHECK(MPI_Allreduce(large, NULL, 1, MPI_INT, MPI_SUM, comm) == MPI_ERR_ARG && raised == MPI_ERR_ARG);
+    CHECK(MPI_Allreduce(large, NULL, 1, MPI_INT, MPI_SUM, comm) == MPI_ERR_BUFFER && raised == MPI_ERR_BUFFER);
     check_sum(comm, true);
     /* The mistake may show at the start or in the wait. */
     int code = MPI_Iallreduce(MPI_IN_PLACE, large, 4, MPI_INT, me == 1 ? MPI_MAX : MPI_SUM, comm, &request);

@@ -3,6 +3,7 @@
 //! All of them rely on the program's promise to keep MPI's rules for the call that it made. A panic here aborts.
 
 mod collectives;
+mod datatypes;
 mod lifecycle;
 mod requests;
 

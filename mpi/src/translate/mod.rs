@@ -1,146 +1,249 @@
 //! From MPI's arguments to the engine's `Call`.
 //!
+//! The translation is written once and compiled twice. The *short path* inlines it for one collective and gives it no
+//! [`Staging`], so all that remains is the usual call: one whose datatypes are known and dense. It leaves negative
+//! counts, null buffers and overlaps for the engine to refuse. Whatever it gives up on, or the engine refuses, is
+//! translated again by [`Translation::launch`], which describes datatypes, stages buffers and names mistakes.
+//!
 //! Every function here relies on the program's promise that the arguments which MPI calls significant are valid, and
-//! reads no others.
+//! follows no pointer among the others.
 
+mod obstacle;
 mod reduction;
 mod transfer;
+mod vector;
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, Form};
 use crate::communicator::Communicator;
-use crate::host::{Class, Handle, Layout};
+use crate::datatype::Datatype;
+use crate::host::Handle;
 use crate::layer::Layer;
-use crate::report::{Refusal, Result};
-use crate::staging::{Access, Piece, Staging};
+use crate::operator::UserOperators;
+use crate::staging::{Staged, Staging};
 use allhands_coll::shape::{Collective, Collective::*, Holds, Shape};
 use allhands_engine::ErrorKind;
-use allhands_engine::call::{Call, ROOT_BYSTANDER, ROOT_SELF};
+use allhands_engine::call::{Call, Irregular, ROOT_BYSTANDER, ROOT_SELF};
+use obstacle::{Obstacle, Side};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
 
-/// The counts and displacements of one buffer, kept from call to call so that none allocates.
+type Result<T> = std::result::Result<T, Obstacle>;
+
+/// No data lies below this address, so a buffer there is a null pointer and not `MPI_BOTTOM`.
+const LOWEST_ADDRESS: usize = 4096;
+
+/// What a communicator keeps from call to call, so that none allocates. It remembers nothing of the calls.
 #[derive(Default)]
-struct Vector {
-    counts: Vec<usize>,
-    displacements: Vec<usize>,
+pub(crate) struct Workspace {
+    /// The counts and the displacements of the input and of the output. It is empty until a vector call comes.
+    numbers: Box<[usize]>,
+    operators: UserOperators,
 }
 
-/// Those of the input and of the output.
-#[derive(Default)]
-pub(crate) struct Vectors([Vector; 2]);
+/// Which buffers are staged although they are dense. MPI forbids buffers and blocks that overlap, and the engine refuses
+/// them, but hosts tolerate them and programs rely on that.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Copies {
+    None,
+    Input,
+    Both,
+}
 
-/// A call whose buffers have not been looked at yet.
+/// A call as the program made it.
+#[derive(Clone, Copy)]
 pub(crate) struct Translation<'a> {
+    pub(crate) layer: &'a Layer,
+    pub(crate) communicator: &'a Communicator,
+    pub(crate) arguments: &'a Arguments,
+    pub(crate) collective: Collective,
+    pub(crate) form: Form,
+}
+
+/// One attempt at a translation, with this rank's part in the call worked out.
+struct Attempt<'a, 's> {
     layer: &'a Layer,
     communicator: &'a Communicator,
     arguments: &'a Arguments,
     shape: Shape,
-    in_place: bool,
+    is_inter: bool,
+    /// The ranks that the call exchanges data with.
+    partners: usize,
     is_root: bool,
+    in_place: bool,
     /// What the send and the receive buffer hold, where they are significant.
     holds: [Option<Holds>; 2],
-    /// Whether the program may free its datatypes before the call is over.
-    is_deferred: bool,
-}
-
-const READ: Access = Access { reads: true, writes: false };
-
-fn count(value: i64) -> Result<usize> {
-    usize::try_from(value).map_err(|_| Refusal::fail(Class::Count, format_args!("a count is {value}, below zero")))
-}
-
-fn product(count: usize, factor: usize) -> Result<usize> {
-    let product = count.checked_mul(factor).filter(|&product| product <= isize::MAX as usize);
-    product.ok_or_else(|| Refusal::fail(Class::Count, format_args!("{count} times {factor} is more than memory holds")))
+    copies: Copies,
+    /// The short path has none.
+    staging: Option<&'s mut Staging>,
 }
 
 impl<'a> Translation<'a> {
-    pub(crate) fn new(
-        layer: &'a Layer,
-        communicator: &'a Communicator,
-        arguments: &'a Arguments,
-        collective: Collective,
-        is_deferred: bool,
-    ) -> Result<Self> {
+    /// The call, if it is a usual one. It may borrow `irregular`.
+    ///
+    /// # Safety
+    /// The program's promise, which includes that no other thread starts a call on the communicator.
+    #[inline(always)]
+    pub(crate) unsafe fn short(self, irregular: &'a mut MaybeUninit<Irregular<'a>>) -> Option<Call<'a>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.attempt(Copies::None, None, irregular) }.ok()
+    }
+
+    /// Hands any call to `launch`, with its stages made and, if it starts now, filled. While the engine refuses the
+    /// arguments, it tries again with more `copies`.
+    ///
+    /// # Safety
+    /// As for [`Translation::short`].
+    #[inline(always)]
+    pub(crate) unsafe fn launch<R>(
+        self,
+        staging: &mut Staging,
+        mut copies: Copies,
+        launch: impl Fn(&Call) -> allhands_engine::Result<R>,
+    ) -> crate::report::Result<R> {
+        loop {
+            let mut irregular = MaybeUninit::uninit();
+            // SAFETY: the caller's promise.
+            let call = unsafe { self.attempt(copies, Some(staging), &mut irregular) }?;
+            if self.form != Form::Persistent {
+                // SAFETY: the same.
+                unsafe { staging.fill() }?;
+            }
+            match launch(&call) {
+                Err(error) if error.kind() == ErrorKind::Argument && copies < Copies::Both => staging.clear(),
+                outcome => return Ok(outcome?),
+            }
+            copies = if copies == Copies::None { Copies::Input } else { Copies::Both };
+        }
+    }
+
+    /// Finds the mistakes that [`Translation::launch`] would, without the engine.
+    ///
+    /// # Safety
+    /// As for [`Translation::short`].
+    pub(crate) unsafe fn check(self) -> crate::report::Result<()> {
+        let (mut staging, mut irregular) = (Staging::lasting(), MaybeUninit::uninit());
+        // SAFETY: the caller's promise.
+        match unsafe { self.attempt(Copies::Both, Some(&mut staging), &mut irregular) } {
+            // The call itself may need no stage.
+            Ok(_) | Err(Obstacle::NoMemory(_)) => Ok(()),
+            Err(obstacle) => Err(obstacle.into()),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn attempt(
+        self,
+        copies: Copies,
+        staging: Option<&mut Staging>,
+        irregular: &'a mut MaybeUninit<Irregular<'a>>,
+    ) -> Result<Call<'a>> {
+        let Self { layer, communicator, arguments, collective, form } = self;
         let (constants, is_inter, rank) = (&layer.constants, communicator.is_inter(), communicator.groups.rank);
+        if collective == Barrier {
+            return Ok(Call::new(Barrier));
+        } else if is_inter && staging.is_none() {
+            return Err(Obstacle::Unusual);
+        }
+        let partners = communicator.partners();
         let (root, is_root, faces_root) = match arguments.root {
             _ if !collective.is_rooted() => (0, false, false),
-            root if (root as usize) < communicator.partners() => (root as u32, !is_inter && root == rank, true),
+            root if (root as usize) < partners => (root as u32, !is_inter && root == rank, true),
             root if is_inter && root == constants.root => (ROOT_SELF, true, false),
             root if is_inter && root == constants.no_process => (ROOT_BYSTANDER, false, false),
-            root => {
-                let last = communicator.partners() - 1;
-                return Err(Refusal::fail(Class::Root, format_args!("the root is {root}, but ranks are 0 to {last}")));
-            }
+            root => return Err(Obstacle::Root { root, ranks: partners }),
         };
         let marked = if matches!(collective, Scatter | Scatterv) { &arguments.receive } else { &arguments.send };
-        let in_place = marked.address == constants.in_place && (faces_root || !collective.is_rooted());
+        let may_be_in_place = !is_inter && collective != Bcast && (is_root || !collective.is_rooted());
+        let in_place = may_be_in_place && marked.address == constants.in_place;
         let holds = collective.buffers(is_root, faces_root, rank == 0 && !in_place);
         let shape = Shape { root, ..Shape::new(collective) };
-        if in_place && (is_inter || collective.is_rooted() && !is_root) {
-            return Err(Refusal::fail(Class::Argument, "MPI_IN_PLACE is not allowed on this rank"));
-        }
-        Ok(Self { layer, communicator, arguments, shape, in_place, is_root, holds, is_deferred })
-    }
-
-    /// Whether the send and the receive arguments of a call that does not reduce mean anything.
-    fn significant(&self) -> [bool; 2] {
-        let scatters = matches!(self.shape.collective, Scatter | Scatterv);
-        if self.in_place { [scatters, !scatters] } else { self.holds.map(|holds| holds.is_some()) }
-    }
-
-    /// The input and the output. In place, the engine takes the only buffer as its output.
-    fn addresses(&self) -> [*mut u8; 2] {
-        let (send, receive) = (self.arguments.send.address, self.arguments.receive.address);
-        [send, if self.in_place && matches!(self.shape.collective, Scatter | Scatterv) { send } else { receive }]
-    }
-
-    /// Hands the call to `launch`, with its stages made and, if it `starts` now, filled.
-    pub(crate) unsafe fn launch<R>(
-        &self,
-        starts: bool,
-        launch: impl Fn(&Call) -> allhands_engine::Result<R>,
-    ) -> Result<(R, Option<Box<Staging>>)> {
-        let mut copies_input = false;
-        loop {
-            let mut staging = None;
-            let fill_and_launch = |call: &Call, staging: &mut Option<Box<Staging>>| {
-                if let Some(staging) = staging.as_mut().filter(|_| starts) {
-                    // SAFETY: the program's promise.
-                    unsafe { staging.fill() }?;
-                }
-                Ok(launch(call))
-            };
-            // SAFETY: the program's promise, which includes that no other thread starts a call on the communicator.
-            let outcome = unsafe {
-                let vectors = &mut *self.communicator.vectors.get();
-                if self.shape.collective.reduces() {
-                    self.reduce(vectors, &mut staging, copies_input, fill_and_launch)?
-                } else {
-                    self.transfer(vectors, &mut staging, copies_input, fill_and_launch)?
-                }
-            };
-            match outcome {
-                // MPI forbids an input that overlaps the output, but hosts tolerate it and programs rely on that.
-                Err(error) if error.kind() == ErrorKind::Argument && !copies_input => copies_input = true,
-                outcome => return Ok((outcome?, staging)),
+        let mut attempt = Attempt {
+            layer,
+            communicator,
+            arguments,
+            shape,
+            is_inter,
+            partners,
+            is_root,
+            in_place,
+            holds,
+            copies,
+            staging,
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            let workspace = &mut *communicator.workspace.get();
+            if collective.reduces() {
+                attempt.reduce(form == Form::Blocking, workspace, irregular)
+            } else {
+                attempt.transfer(workspace, irregular)
             }
         }
     }
+}
 
-    unsafe fn piece(
-        &self,
-        address: *mut u8,
-        count: usize,
-        datatype: Handle,
-        layout: Layout,
-        staging: &mut Staging,
-    ) -> Result<Piece> {
+impl<'a> Attempt<'a, '_> {
+    #[inline(always)]
+    fn is_short(&self) -> bool {
+        self.staging.is_none()
+    }
+
+    #[inline(always)]
+    unsafe fn datatype(&self, handle: Handle) -> Result<&'a Arc<Datatype>> {
+        if self.is_short() {
+            return self.layer.datatypes.get(handle).filter(|it| it.is_dense).ok_or(Obstacle::Unusual);
+        }
         // SAFETY: the program's promise.
-        let datatype = if self.may_vanish(datatype) { unsafe { staging.hold(datatype) } } else { datatype };
-        let packed_bytes = product(count, layout.size as usize)?;
-        Ok(Piece { address, count: count as i64, datatype, offset: 0, packed_bytes, keeps_gaps: false })
+        unsafe { self.layer.datatypes.describe(handle) }.ok_or(Obstacle::Datatype)
     }
 
-    fn may_vanish(&self, datatype: Handle) -> bool {
-        self.is_deferred && self.layer.datatypes.get(datatype).is_none()
+    /// On the short path a negative count becomes one that the engine refuses.
+    #[inline(always)]
+    fn count(&self, count: i64) -> Result<usize> {
+        if count < 0 && !self.is_short() { Err(Obstacle::NegativeCount(count)) } else { Ok(count as usize) }
     }
+
+    /// Refuses an address that is no buffer's, for elements that are not empty.
+    #[inline(always)]
+    fn check_address(&self, side: Side, buffer: *mut u8, elements: *mut u8, datatype: &Datatype) -> Result<()> {
+        if buffer == self.layer.constants.in_place {
+            Err(Obstacle::InPlace(side))
+        } else if !self.is_short() && elements.addr().wrapping_add_signed(datatype.layout.first) < LOWEST_ADDRESS {
+            Err(Obstacle::NullBuffer(side))
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline(always)]
+    fn must_copy(&self, side: Side) -> bool {
+        self.copies >= if side == Side::Send { Copies::Input } else { Copies::Both }
+    }
+
+    /// Where the first `bytes` packed bytes of `elements` are, if the engine can use them there.
+    #[inline(always)]
+    fn usable(&self, side: Side, elements: *mut u8, datatype: &Datatype, bytes: usize) -> Option<*mut u8> {
+        if self.is_short() {
+            return Some(elements);
+        }
+        datatype.adjacent(bytes).filter(|_| !self.must_copy(side)).map(|offset| elements.wrapping_offset(offset))
+    }
+
+    #[inline(always)]
+    fn new_stage(&mut self, bytes: usize) -> Result<*mut u8> {
+        self.staging.as_mut().ok_or(Obstacle::Unusual)?.arena.allocate(bytes).ok_or(Obstacle::NoMemory(bytes))
+    }
+
+    #[inline(always)]
+    unsafe fn stage(&mut self, staged: Staged, datatype: &Arc<Datatype>) {
+        if let Some(staging) = &mut self.staging {
+            // SAFETY: the program's promise that the datatype is live.
+            unsafe { staging.add(staged, datatype) }
+        }
+    }
+}
+
+#[inline(always)]
+fn product(count: usize, factor: usize) -> Result<usize> {
+    count.checked_mul(factor).filter(|&product| product <= isize::MAX as usize).ok_or(Obstacle::Overflow)
 }

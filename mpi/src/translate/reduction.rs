@@ -1,103 +1,165 @@
 //! Calls that reduce, which are described in elements.
 
-use super::{READ, Translation, Vector, Vectors, count, product};
-use crate::host::{self, Class};
-use crate::report::{Reason, Refusal, Result};
-use crate::staging::{Access, Piece, Staging};
+use super::{Attempt, Obstacle, Result, Side, Workspace, product, vector};
+use crate::datatype::Datatype;
+use crate::operator::{Operator, UserOperators};
+use crate::report::Reason;
+use crate::staging::{Access, Staged};
 use allhands_coll::shape::{Collective::*, Shape};
 use allhands_engine::call::{Blocks, Call, Irregular, Memory, Reduction};
 use allhands_engine::engine::MAX_ELEMENT_BYTES;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
 
-impl Translation<'_> {
-    /// MPI requires all ranks of a reduction to give the same datatype and operator, so these may decide to pass it on.
-    pub(super) unsafe fn reduce<R>(
-        &self,
-        Vectors([Vector { counts, .. }, _]): &mut Vectors,
-        staging: &mut Option<Box<Staging>>,
-        copies_input: bool,
-        then: impl FnOnce(&Call, &mut Option<Box<Staging>>) -> Result<R>,
-    ) -> Result<R> {
-        let (layer, arguments, collective) = (self.layer, self.arguments, self.shape.collective);
-        let (datatype, predefined) = (arguments.receive.datatype, layer.datatypes.get(arguments.receive.datatype));
+/// The elements of a reduction as the engine sees them.
+#[derive(Clone, Copy)]
+struct Elements<'a> {
+    datatype: &'a Arc<Datatype>,
+    bytes: usize,
+    /// Whether they are predefined pairs with their padding. Others are packed.
+    is_padded: bool,
+}
+
+/// The elements of the whole vector, and the first and the number of those that this rank receives.
+#[derive(Clone, Copy)]
+struct Share {
+    total: usize,
+    first: usize,
+    own: usize,
+}
+
+impl<'a> Attempt<'a, '_> {
+    #[inline(always)]
+    pub(super) unsafe fn reduce(
+        &mut self,
+        blocks: bool,
+        Workspace { numbers, operators }: &'a mut Workspace,
+        irregular: &'a mut MaybeUninit<Irregular<'a>>,
+    ) -> Result<Call<'a>> {
+        let (arguments, collective, groups) = (self.arguments, self.shape.collective, self.communicator.groups);
         // SAFETY: the program's promise.
-        let layout = unsafe { layer.layout(datatype) }?;
-        let extent = layout.extent as usize;
-        let builtin = layer.operators.get(arguments.operator).and_then(|&it| Some((predefined?.element(it)?, it)));
-        let user;
-        let reduction = if let Some((element, operator)) = builtin {
-            Reduction::Builtin(element, operator)
-        } else {
-            let functions = || layer.functions.lock().expect("no holder panics");
-            let function = functions().find(arguments.operator, datatype).ok_or(Refusal::Pass(Reason::Operator))?;
-            if layout.first < 0 || layout.end > layout.extent || !(1..=MAX_ELEMENT_BYTES).contains(&extent) {
-                return Err(Refusal::Pass(Reason::Element));
-            }
-            // SAFETY: the program's promise.
-            let fortran_datatype = unsafe {
-                if self.may_vanish(datatype) {
-                    staging.get_or_insert_default().hold(datatype);
-                }
-                host::host_fortran_datatype(datatype)
-            };
-            user = functions().bind(function, datatype, fortran_datatype, extent);
-            Reduction::User(&user)
-        };
+        let (reduction, elements) = unsafe { self.operator(blocks, operators) }?;
 
-        // The elements of the whole vector, and the first and the number of those that this rank receives.
-        let (rank, size) = (self.communicator.groups.rank as usize, self.communicator.groups.size as usize);
-        let (total, first, own) = match collective {
-            ReduceScatter if arguments.receive.counts.is_null() => {
-                return Err(Refusal::fail(Class::Argument, "the array of counts is null"));
-            }
-            ReduceScatter => {
-                counts.clear();
-                for index in 0..size {
-                    // SAFETY: the program's promise.
-                    counts.push(count(unsafe { arguments.number(arguments.receive.counts, index) })?);
-                }
-                let sum = |counts: &[usize]| counts.iter().fold(0usize, |sum, &count| sum.saturating_add(count));
-                (sum(counts), sum(&counts[..rank]), counts[rank])
-            }
-            ReduceScatterBlock => {
-                count(arguments.receive.count).and_then(|it| Ok((product(it, size)?, it * rank, it)))?
-            }
-            _ => count(arguments.receive.count).map(|count| (count, 0, count))?,
+        let (rank, size, mut counts) = (groups.rank as usize, groups.size as usize, &[][..]);
+        let share = if collective == ReduceScatter {
+            // SAFETY: the program's promise.
+            counts = unsafe { self.counts(vector::arrays(numbers, size)[0]) }?;
+            let sum = |counts: &[usize]| counts.iter().fold(0usize, |sum, &count| sum.saturating_add(count));
+            Share { total: sum(counts), first: sum(&counts[..rank]), own: counts[rank] }
+        } else {
+            let own = self.count(arguments.receive.count)?;
+            let (parts, before) = if collective == ReduceScatterBlock { (size, rank) } else { (1, 0) };
+            Share { total: own.saturating_mul(parts), first: own.saturating_mul(before), own }
         };
-        let bytes = product(total, extent)?;
 
         // Between two groups a reduce-scatter is an allreduce of which each rank keeps its part.
-        let keeps_part = self.communicator.is_inter() && matches!(collective, ReduceScatter | ReduceScatterBlock);
-        // The padding of a predefined pair belongs to its elements, but the gaps of a derived type are the program's.
-        let has_gaps = predefined.is_none() && layout.size != layout.extent;
-        let mut stage = |address, count, offset, bytes, access| {
-            let staging = staging.get_or_insert_default();
+        let keeps_part = self.is_inter && matches!(collective, ReduceScatter | ReduceScatterBlock);
+        let (mut input, mut output) = (arguments.send.address, arguments.receive.address);
+        if self.is_short() {
+            let marker = self.layer.constants.in_place;
+            if output == marker || collective.is_rooted() && !self.in_place && input == marker {
+                return Err(Obstacle::Unusual);
+            }
+        } else if share.total > 0 {
             // SAFETY: the program's promise.
-            let piece = unsafe { self.piece(address, count, datatype, layout, staging) }?;
-            staging.add(bytes, vec![Piece { offset, keeps_gaps: !layout.is_dense, ..piece }], access)
-        };
-        let [mut input, mut output] = self.addresses();
-        if !self.in_place && self.holds[0].is_some() && (has_gaps || copies_input) {
-            input = stage(input, total, 0, bytes, READ)?;
-        }
-        let access = Access { reads: self.in_place, writes: true };
-        if keeps_part {
-            output = stage(output, own, first * extent, bytes, access)?;
-        } else if has_gaps && self.holds[1].is_some() {
-            let count = if self.in_place { total } else { own };
-            output = stage(output, count, 0, count * extent, access)?;
+            unsafe {
+                if !self.in_place && self.holds[0].is_some() {
+                    input = self.reduction_input(elements, share.total)?;
+                }
+                if self.holds[1].is_some() {
+                    output = self.reduction_output(elements, share, keeps_part)?;
+                }
+            }
         }
 
-        let irregular = Irregular { input: Blocks::Each { counts, displacements: None }, output: Blocks::Equal(own) };
-        let call = Call {
+        let is_irregular = collective == ReduceScatter && !keeps_part;
+        let blocks =
+            Irregular { input: Blocks::Each { counts, displacements: None }, output: Blocks::Equal(share.own) };
+        Ok(Call {
             shape: if keeps_part { Shape::new(Allreduce) } else { self.shape },
             in_place: self.in_place,
             input: Memory::unbounded(input),
             output: Memory::unbounded(output),
-            element_bytes: extent,
-            count: if keeps_part { total } else { own },
-            irregular: (collective == ReduceScatter && !keeps_part).then_some(&irregular),
+            element_bytes: elements.bytes,
+            count: if keeps_part { share.total } else { share.own },
+            irregular: is_irregular.then(|| &*irregular.write(blocks)),
             reduction,
+        })
+    }
+
+    /// A call may go to the host only for a reason that holds on all ranks. MPI requires them to give the same
+    /// predefined operator and datatype, but of the datatype of a user's operator only the type signature is the same.
+    #[inline(always)]
+    unsafe fn operator(&self, blocks: bool, operators: &'a mut UserOperators) -> Result<(Reduction<'a>, Elements<'a>)> {
+        let operator = self.layer.operators.get(self.arguments.operator).ok_or(Obstacle::Pass(Reason::Operator))?;
+        // SAFETY: the program's promise.
+        let datatype = unsafe { self.datatype(self.arguments.receive.datatype) }?;
+        match *operator {
+            Operator::Predefined(operator) => {
+                let reduction = datatype.kernels.get(operator).ok_or(Obstacle::Pass(Reason::Operator))?;
+                let bytes = datatype.layout.extent as usize;
+                Ok((reduction, Elements { datatype, bytes, is_padded: !datatype.is_dense }))
+            }
+            // The helper thread would have to run it while the program is away.
+            Operator::User(_) if !blocks => Err(Obstacle::Pass(Reason::Deferred)),
+            Operator::User(function) => {
+                let bytes @ 1..=MAX_ELEMENT_BYTES = datatype.layout.size else {
+                    return Err(Obstacle::Pass(Reason::Element));
+                };
+                // SAFETY: the call blocks.
+                let operator = unsafe { operators.bind(function, datatype) };
+                Ok((Reduction::User(operator), Elements { datatype, bytes, is_padded: false }))
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn reduction_input(&mut self, elements: Elements, count: usize) -> Result<*mut u8> {
+        let Elements { datatype, is_padded, .. } = elements;
+        let (address, bytes) = (self.arguments.send.address, product(count, elements.bytes)?);
+        self.check_address(Side::Send, address, address, datatype)?;
+        // Reading padding does no harm.
+        let usable = if is_padded {
+            (!self.must_copy(Side::Send)).then_some(address)
+        } else {
+            self.usable(Side::Send, address, datatype, bytes)
         };
-        then(&call, staging)
+        if let Some(start) = usable {
+            return Ok(start);
+        }
+        let stage = self.new_stage(bytes)?;
+        // SAFETY: the program's promise.
+        unsafe { self.stage(Staged { elements: address, count, stage, access: Access::READ, is_padded }, datatype) };
+        Ok(stage)
+    }
+
+    #[inline(always)]
+    unsafe fn reduction_output(&mut self, elements: Elements, share: Share, keeps_part: bool) -> Result<*mut u8> {
+        let Elements { datatype, is_padded, .. } = elements;
+        let address = self.arguments.receive.address;
+        let bytes = product(if self.in_place || keeps_part { share.total } else { share.own }, elements.bytes)?;
+        if self.in_place || share.own > 0 {
+            self.check_address(Side::Receive, address, address, datatype)?;
+        }
+        if !is_padded
+            && !keeps_part
+            && let Some(start) = self.usable(Side::Receive, address, datatype, bytes)
+        {
+            return Ok(start);
+        }
+        let stage = self.new_stage(bytes)?;
+        let staged = |count, stage, access| Staged { elements: address, count, stage, access, is_padded };
+        let has_result = share.own > 0 && (self.shape.collective != Exscan || self.communicator.groups.rank > 0);
+        let result = if keeps_part { stage.wrapping_add(share.first * elements.bytes) } else { stage };
+        // SAFETY: the program's promise.
+        unsafe {
+            if self.in_place {
+                self.stage(staged(share.total, stage, Access::READ), datatype);
+            }
+            if has_result {
+                self.stage(staged(share.own, result, Access::WRITE), datatype);
+            }
+        }
+        Ok(stage)
     }
 }

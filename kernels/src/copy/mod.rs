@@ -2,7 +2,6 @@
 //!
 //! The C library's `memcpy` is tuned for one core. Past a few KiB it changes to `rep movsb`, which on some processors
 //! takes twice as long as a vector loop when the lines are in another core's cache. These loops never call it.
-//! They neither unroll nor prefetch: the hardware follows one ascending stream as fast as lines can cross.
 
 mod lines;
 #[cfg(test)]
@@ -78,15 +77,28 @@ unsafe fn copy<L: Lines, const STREAMING: bool>(from: *const u8, into: *mut u8, 
         if done != 0 {
             short(from, into, done);
         }
-        while bytes - done >= LINE {
-            let (from, into) = (from.wrapping_add(done), into.wrapping_add(done));
+        let line = |at: usize| {
             if STREAMING {
-                L::stream(from, into)
+                L::stream(from.add(at), into.add(at))
             } else {
-                L::store(from, into)
+                L::store(from.add(at), into.add(at))
             }
             // The compiler would otherwise recognise the loop, and call `memcpy` instead.
             asm!("", options(nostack, preserves_flags));
+        };
+        if !STREAMING {
+            claim(into.add(done), AHEAD.min(bytes - done));
+        }
+        while bytes - done >= 2 * LINE {
+            if !STREAMING && bytes - done >= AHEAD + 2 * LINE {
+                claim(into.add(done + AHEAD), 2 * LINE);
+            }
+            line(done);
+            line(done + LINE);
+            done += 2 * LINE;
+        }
+        if bytes - done >= LINE {
+            line(done);
             done += LINE;
         }
         if done != bytes {
@@ -94,6 +106,24 @@ unsafe fn copy<L: Lines, const STREAMING: bool>(from: *const u8, into: *mut u8, 
         }
         if STREAMING {
             L::fence();
+        }
+    }
+}
+
+/// How far ahead of its stores a copy claims its target: about as many lines as a core can wait for at once.
+pub(crate) const AHEAD: usize = 16 * LINE;
+
+/// Asks for lines that are about to be written. Stores complete in order, so left to themselves they take a line from
+/// another core only a few at a time. Loads need no such help.
+#[inline(always)]
+pub(crate) fn claim(start: *mut u8, bytes: usize) {
+    for offset in (0..bytes).step_by(LINE) {
+        // SAFETY: a prefetch changes nothing and never faults.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!("prefetchw [{}]", in(reg) start.wrapping_add(offset), options(nostack, preserves_flags, readonly));
+            #[cfg(target_arch = "aarch64")]
+            asm!("prfm pstl1keep, [{}]", in(reg) start.wrapping_add(offset), options(nostack, preserves_flags, readonly));
         }
     }
 }

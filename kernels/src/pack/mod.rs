@@ -127,7 +127,7 @@ impl Pattern {
     #[inline]
     pub unsafe fn pack(&self, base: *const u8, packed_offset: usize, into: *mut u8, bytes: usize) {
         // SAFETY: the contract is the same, and packing only reads the buffer.
-        unsafe { moves::range::<true>(&self.endless, base.cast_mut(), packed_offset, into, bytes) }
+        unsafe { moves::pack(&self.endless, base.cast_mut(), packed_offset, into, bytes) }
     }
 
     /// Copies `from` to the packed bytes `packed_offset..packed_offset + bytes` of the buffer at `base`.

@@ -4,7 +4,7 @@
 //! arithmetic on addresses wraps, because a base may be null and the step after the last item may leave the buffer.
 
 use super::run::Run;
-use crate::copy::{self, SHORT, both_ends, exactly};
+use crate::copy::{self, AHEAD, SHORT, both_ends, claim, exactly};
 
 /// How many packed bytes of a list's items are moved part by part, so that they stay in the first cache meanwhile.
 const BATCH: usize = 2048;
@@ -32,6 +32,19 @@ impl Position {
     #[inline(always)]
     fn source_and_target<const PACK: bool>(self) -> (*const u8, *mut u8) {
         if PACK { (self.buffer, self.packed) } else { (self.packed, self.buffer) }
+    }
+}
+
+/// As [`range`], claiming the packed lines a step ahead: they are often a slot that another core has just read.
+pub(super) unsafe fn pack(run: &Run, base: *mut u8, skip: usize, packed: *mut u8, bytes: usize) {
+    claim(packed, bytes.min(AHEAD));
+    let mut done = 0;
+    while done < bytes {
+        let end = bytes.min(done + AHEAD);
+        claim(packed.wrapping_add(end), AHEAD.min(bytes - end));
+        // SAFETY: the steps divide `bytes` between them.
+        unsafe { range::<true>(run, base, skip + done, packed.add(done), end - done) };
+        done = end;
     }
 }
 

@@ -1,31 +1,21 @@
-/* Times each MPI collective twice, in alternating samples: through MPI_ (a preloaded
- * layer, if there is one) and through PMPI_ (the MPI library itself). Results are checked
- * before and after the timing.
+/* Times each MPI collective in a loop that repeats one call, as pairs.h describes. Results are checked before and after.
  *
- * Usage: collbench FIRST_BYTES MAX_BYTES [COLLECTIVE...]
- * Each size is eight times the one before.
- * Prints "collective,bytes,layer us,library us,speed-up"; bytes is one rank's block.
- *
- * Pairing matters: a virtual machine's cores move, and with them the cost of passing a
- * cache line, by a factor of five or more from one second to the next.
+ * Usage: collbench PAIRS FIRST_BYTES MAX_BYTES [COLLECTIVE...]
+ * The bytes are one rank's block, and each size is eight times the one before.
  *
  * Blocks up to SMALL run back to back, and rooted calls rotate their root so that each
  * call depends on the one before. Larger blocks are used as an application would use them:
  * rewritten before every call, and the result read within the timed region. */
-#include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include "pairs.h"
 #include <string.h>
 
-#define WORLD MPI_COMM_WORLD
-#define CALL(name) (layered ? MPI_##name : PMPI_##name)
-enum { SMALL = 4096, SAMPLES = 15 };
+enum { SMALL = 4096 };
 enum { BARRIER, BCAST, REDUCE, ALLREDUCE, IALLREDUCE, GATHER, SCATTER, ALLGATHER,
        IALLGATHERV, ALLTOALL, REDUCE_SCATTER, COLLECTIVES };
 static const char *names[] = {"barrier", "bcast", "reduce", "allreduce", "iallreduce", "gather",
     "scatter", "allgather", "iallgatherv", "alltoall", "reduce_scatter"};
 
-static int layered, me, ranks, *counts, *displs;
+static int *counts, *displs;
 static double *src, *dst;
 
 static double value(int rank, long i, int round) { return rank * 7 + i % 1021 + round % 13; }
@@ -104,75 +94,47 @@ static void read_result(int coll, int n) {
     for (long i = 0, length = result_length(coll, n, 0); i < length; i += 8) (void)result[i];
 }
 
-/* Mean seconds per call over `calls` calls, on the slowest rank. */
-static double sample(int coll, int n, int calls) {
-    double spent = 0, slowest;
+struct cell { int coll, n; };
+
+static double sample(const void *work, int calls) {
+    const struct cell *cell = work;
+    int coll = cell->coll, n = cell->n;
+    double spent = 0;
     if (n * sizeof(double) <= SMALL) {
         PMPI_Barrier(WORLD);
-        double start = PMPI_Wtime();
+        double begun = PMPI_Wtime();
         for (int i = 0; i < calls; i++) { src[0] = i; call(coll, n, i % ranks); }
-        spent = PMPI_Wtime() - start;
-    } else {
-        for (int i = 0; i < calls; i++) {
-            fill(coll, n, i);
-            PMPI_Barrier(WORLD);
-            double start = PMPI_Wtime();
-            call(coll, n, 0);
-            read_result(coll, n);
-            spent += PMPI_Wtime() - start;
-        }
+        return PMPI_Wtime() - begun;
     }
-    PMPI_Allreduce(&spent, &slowest, 1, MPI_DOUBLE, MPI_MAX, WORLD);
-    return slowest / calls;
-}
-
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *samples) {
-    qsort(samples, SAMPLES, sizeof *samples, ascending);
-    return samples[SAMPLES / 2];
+    for (int i = 0; i < calls; i++) {
+        fill(coll, n, i);
+        PMPI_Barrier(WORLD);
+        double begun = PMPI_Wtime();
+        call(coll, n, 0);
+        read_result(coll, n);
+        spent += PMPI_Wtime() - begun;
+    }
+    return spent;
 }
 
 static void measure(int coll, int n) {
-    double seconds[2][SAMPLES], speedup[SAMPLES];
-    int calls[2];
-    for (layered = 0; layered < 2; layered++) {
-        verify(coll, n);
-        sample(coll, n, 4);
-        double fit = 1e-3 / sample(coll, n, 4);
-        calls[layered] = fit < 2 ? 2 : fit > 2000 ? 2000 : fit;
-    }
-    for (int s = 0; s < SAMPLES; s++) {
-        for (int turn = 0; turn < 2; turn++) {
-            layered = (s + turn) % 2;
-            seconds[layered][s] = sample(coll, n, calls[layered]);
-        }
-        speedup[s] = seconds[0][s] / seconds[1][s];
-    }
+    for (layered = 0; layered < 2; layered++) verify(coll, n);
+    time_cell(names[coll], coll == BARRIER ? 0 : n * sizeof(double), sample, &(struct cell){coll, n}, 4, 1e-3);
     layered = 1;
     verify(coll, n);
-    if (me == 0)
-        printf("%s,%ld,%.3f,%.3f,%.3f\n", names[coll], coll == BARRIER ? 0 : n * sizeof(double),
-               median(seconds[1]) * 1e6, median(seconds[0]) * 1e6, median(speedup));
 }
 
 static int chosen(int coll, int argc, char **argv) {
-    for (int i = 3; i < argc; i++)
+    for (int i = 4; i < argc; i++)
         if (!strcmp(argv[i], names[coll])) return 1;
-    return argc <= 3;
+    return argc <= 4;
 }
 
 int main(int argc, char **argv) {
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(WORLD, &me);
-    MPI_Comm_size(WORLD, &ranks);
-    long first_bytes = argc > 2 ? atol(argv[1]) : 0, max_bytes = argc > 2 ? atol(argv[2]) : 0;
-    if (first_bytes < 8 || first_bytes > max_bytes) {
-        fprintf(stderr, "usage: collbench FIRST_BYTES MAX_BYTES [COLLECTIVE...], with 8 <= FIRST_BYTES <= MAX_BYTES\n");
-        MPI_Abort(WORLD, 2);
-    }
+    start(argc, argv);
+    long first_bytes = argc > 3 ? atol(argv[2]) : 0, max_bytes = argc > 3 ? atol(argv[3]) : 0;
+    if (first_bytes < 8 || first_bytes > max_bytes)
+        fail("usage: collbench PAIRS FIRST_BYTES MAX_BYTES [COLLECTIVE...], with 8 <= FIRST_BYTES <= MAX_BYTES");
     src = malloc(max_bytes * ranks);
     dst = malloc(max_bytes * ranks);
     counts = malloc(sizeof(int) * ranks);

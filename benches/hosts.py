@@ -5,13 +5,19 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+import records
+
+ROOT = records.ROOT
 WORK = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "bench"
+PROGRAMS = WORK.parent / "release"
 PEERS = Path(os.environ.get("PEERS_DIR", Path.home() / ".cache/allhands-peers")).resolve()
 # conda-forge's wrappers name compilers that are not installed.
-COMPILERS = {"OMPI_CC": "gcc", "MPICH_CC": "gcc"}
+COMPILERS = {"OMPI_CC": "gcc", "MPICH_CC": "gcc", "I_MPI_ROOT": str(PEERS / "intel")}
+DEBIAN_JOB = ["mpiexec.openmpi", "--allow-run-as-root", "-n", "2", "--bind-to", "core"]
+DEBIAN_JOB += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
 LOOPBACK_ONLY = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 JOB_SECONDS = 500
 
@@ -28,15 +34,43 @@ def require_root() -> None:
         sys.exit("jobs run in a network namespace of their own, which takes root; use sudo")
 
 
+def require_two_cores() -> None:
+    if len(os.sched_getaffinity(0)) < 2:
+        sys.exit("the two ranks need a core each")
+
+
 def install_peer(mpi: str) -> Path:
-    """Installs version 5.0 of `openmpi` or `mpich` unless it is there, and returns its prefix."""
+    """Installs `openmpi` or `mpich` 5.0 or `intel` 2021 unless it is there, and returns its C compiler."""
     prefix = PEERS / mpi
-    if not (prefix / "bin/mpicc").exists():
+    mpicc = prefix / ("bin/mpigcc" if mpi == "intel" else "bin/mpicc")
+    if mpicc.exists():
+        return mpicc
+    if mpi == "intel":
+        build(sys.executable, "-m", "venv", prefix)
+        build(prefix / "bin/pip", "install", "--quiet", "impi-rt==2021.*", "impi-devel==2021.*")
+    else:
         channel = ["--override-channels", "--channel", "conda-forge"]
         build("env", "micromamba", "create", "--quiet", "--yes", "--prefix", prefix, *channel, f"{mpi}=5.0")
-    return prefix
+    return mpicc
 
 
+def build_program(name: str, mpicc: str | Path, source: str, *options: str) -> Path:
+    """Builds benches/SOURCE.c for the MPI called `name`."""
+    program = WORK / name / source
+    program.parent.mkdir(parents=True, exist_ok=True)
+    build(mpicc, "-O2", "-Wall", "-Wextra", ROOT / f"benches/{source}.c", *options, "-o", program)
+    return program
+
+
+def prepare_debian() -> Path:
+    """Installs Debian's Open MPI and the applications, and returns a layer for it."""
+    require_root()
+    require_two_cores()
+    build(ROOT / "ci/install-packages", ROOT / "benches/packages")
+    return build_layer("debian", "mpicc.openmpi")
+
+
+@cache
 def build_layer(name: str, mpicc: str | Path) -> Path:
     build("make", "-s", "-C", ROOT, "install-mpi", f"PREFIX={WORK / name}", "DESTDIR=", f"MPICC={mpicc}")
     layer = WORK / name / "lib/liballhands_mpi.so"

@@ -1,5 +1,5 @@
 /* The C entry points of the collectives, generated from the table. */
-#include "core.h"
+#include "routing.h"
 
 #include "collectives.h"
 
@@ -37,15 +37,16 @@
 #define BLOCKING(name, code, PARAMETERS)                                         \
     int MPI_##name(PARAMETERS(DECLARE) MPI_Comm comm) {                          \
         RECORD_ALL(code, PARAMETERS)                                             \
-        int result = core_run(&arguments);                                       \
-        return result == PASS ? PMPI_##name(PARAMETERS(RECALL) (MPI_Comm)arguments.comm) : result; \
+        int result;                                                              \
+        RUN(result, &arguments, result = PMPI_##name(PARAMETERS(RECALL) (MPI_Comm)arguments.comm)); \
+        return result;                                                           \
     }
 
-#define DEFERRED(name, host_name, core_form, code, PARAMETERS, MORE)                          \
+#define DEFERRED(name, host_name, form, code, PARAMETERS, MORE)                               \
     int name(PARAMETERS(DECLARE) MPI_Comm comm, MORE(DECLARE) MPI_Request *request) {         \
         RECORD_ALL(code, PARAMETERS)                                                          \
         handle token = (handle)MPI_REQUEST_NULL;                                              \
-        int result = request ? core_form(&arguments, &token) : PASS;                          \
+        int result = request ? defer(&arguments, form, &token) : PASS;                        \
         if (result == PASS)                                                                   \
             return host_name(PARAMETERS(RECALL) (MPI_Comm)arguments.comm, MORE(FORWARD) request); \
         *request = (MPI_Request)token;                                                        \
@@ -54,10 +55,11 @@
 
 #define C_INFO MPI_Info
 #define WITH_INFO(P) P(INFO, info)
-#define NON_BLOCKING(name, code, PARAMETERS) DEFERRED(MPI_##name, PMPI_##name, core_begin, code, PARAMETERS, NO_PARAMETERS)
+#define NON_BLOCKING(name, code, PARAMETERS) \
+    DEFERRED(MPI_##name, PMPI_##name, FORM_NON_BLOCKING, code, PARAMETERS, NO_PARAMETERS)
 #ifdef PERSISTENT
 #define STANDING(name, code, PARAMETERS) \
-    DEFERRED(PERSISTENT(name), HOST_PERSISTENT(name), core_persist, code, PARAMETERS, WITH_INFO)
+    DEFERRED(PERSISTENT(name), HOST_PERSISTENT(name), FORM_PERSISTENT, code, PARAMETERS, WITH_INFO)
 #else
 #define STANDING(name, code, PARAMETERS)
 #endif

@@ -6,7 +6,7 @@
  * In mpif.h, mpi and mpi_f08 alike, every argument is passed by address and a handle is one integer. So one function
  * serves all three; only mpi_f08 may leave the error code out. */
 #define _GNU_SOURCE
-#include "core.h"
+#include "routing.h"
 
 #include "collectives.h"
 
@@ -93,25 +93,25 @@ static void *buffer_f2c(void *buffer) {
 
 #define BLOCKING(name, number, PARAMETERS)                                \
     ROUTINE(name, (PARAMETERS(DECLARE) MPI_Fint *comm, MPI_Fint *error),  \
-            code = core_run(ARGUMENTS(number, PARAMETERS));               \
-            if (code == PASS) CALL_HOST(PARAMETERS(FORWARD) comm, &code);)
+            const struct arguments *arguments = ARGUMENTS(number, PARAMETERS); \
+            RUN(code, arguments, CALL_HOST(PARAMETERS(FORWARD) comm, &code));)
 
-#define DEFERRED(name, core_form, number, PARAMETERS, MORE)                                                \
+#define DEFERRED(name, form, number, PARAMETERS, MORE)                                                     \
     ROUTINE(name, (PARAMETERS(DECLARE) MPI_Fint *comm, MORE(DECLARE) MPI_Fint *request, MPI_Fint *error),  \
             handle token = (handle)MPI_REQUEST_NULL;                                                       \
-            code = core_form(ARGUMENTS(number, PARAMETERS), &token);                                       \
+            code = defer(ARGUMENTS(number, PARAMETERS), form, &token);                                     \
             if (code == PASS) CALL_HOST(PARAMETERS(FORWARD) comm, MORE(FORWARD) request, &code);           \
             else *request = PMPI_Request_c2f((MPI_Request)token);)
 
 #define WITH_INFO(P) P(INFO, info)
 #ifdef PERSISTENT
-#define STANDING(name, ...) DEFERRED(FORTRAN_PERSISTENT(name), core_persist, __VA_ARGS__, WITH_INFO)
+#define STANDING(name, ...) DEFERRED(FORTRAN_PERSISTENT(name), FORM_PERSISTENT, __VA_ARGS__, WITH_INFO)
 #else
 #define STANDING(name, ...)
 #endif
 #define FORMS(Name, name, number, PARAMETERS)                              \
     BLOCKING(mpi_##name, number, PARAMETERS)                               \
-    DEFERRED(mpi_i##name, core_begin, number, PARAMETERS, NO_PARAMETERS)   \
+    DEFERRED(mpi_i##name, FORM_NON_BLOCKING, number, PARAMETERS, NO_PARAMETERS) \
     STANDING(name##_init, number, PARAMETERS)
 
 COLLECTIVE_WITHOUT_DATA(FORMS)

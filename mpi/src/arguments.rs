@@ -1,6 +1,7 @@
 //! A collective's arguments as the shim records them. `shim/core.h` declares the same structures.
 
 use crate::host::{Class, Handle};
+pub(crate) use crate::operation::Form;
 use crate::report::Refusal;
 use allhands_coll::shape::Collective;
 use allhands_engine::Error;
@@ -28,19 +29,11 @@ pub(crate) struct Arguments {
     pub(crate) operator: Handle,
     pub(crate) communicator: Handle,
     pub(crate) root: c_int,
-    collective: u8,
+    pub(crate) collective: u8,
     /// Whether the arrays hold 64-bit numbers.
     pub(crate) is_large: bool,
     /// Whether the arrays of datatypes hold Fortran's handles.
     pub(crate) is_fortran: bool,
-}
-
-/// How a call is driven.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Form {
-    Blocking,
-    NonBlocking,
-    Persistent,
 }
 
 /// Which of MPI's calls the program made.

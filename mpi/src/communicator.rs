@@ -4,6 +4,7 @@
 //! so it happens where the program waits anyway: in the constructor, or else in the first blocking collective. The team
 //! is opened by the first collective after that, so a communicator that has none costs only a small record.
 
+use crate::compare::Turns;
 use crate::host::{self, Class, Groups, Handle};
 use crate::layer::Layer;
 use crate::report::{Reason, Refusal, Result};
@@ -29,6 +30,10 @@ pub(crate) struct Communicator {
     pub(crate) team: Seated<Team>,
     pub(crate) handle: Handle,
     pub(crate) groups: Groups,
+    /// With the members, this tells the team from every other of the job.
+    pub(crate) key: u64,
+    /// It is used only during a blocking collective.
+    pub(crate) turns: UnsafeCell<Turns>,
     pub(crate) is_freed: AtomicBool,
     /// It is used only while a collective starts, which MPI allows one thread at a time.
     pub(crate) workspace: UnsafeCell<Workspace>,
@@ -174,8 +179,8 @@ impl Layer {
         };
         let (ranks, first_group) = members.expect("an enrolled communicator lies within the world");
         let team = self.progress.enter(|runtime| Team::open(runtime.clone(), ranks, first_group, key, name))?;
-        let (is_freed, workspace) = Default::default();
-        Ok(Arc::new(Communicator { team: seat.occupy(team), handle, groups, is_freed, workspace }))
+        let (is_freed, turns, workspace) = Default::default();
+        Ok(Arc::new(Communicator { team: seat.occupy(team), handle, groups, key, turns, is_freed, workspace }))
     }
 
     /// Enrols a communicator that a blocking constructor has just made, from `parent` alone if that is given.

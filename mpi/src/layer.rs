@@ -9,6 +9,7 @@ use crate::progress::{self, Progress};
 use crate::report::{self, say};
 use crate::request::Requests;
 use crate::seat::{Need, Seats};
+use crate::{compare, routing};
 use allhands_engine::engine::Config;
 use allhands_engine::team::{Runtime, Threads};
 use allhands_transport::job::Bootstrap;
@@ -59,8 +60,14 @@ impl Layer {
         let config = Config::read(&mut environment.clone()).unwrap_or_default();
         PRINTS_REPORT.store(rank == 0 && config.report, Relaxed);
 
+        let since = compare::host_now();
         // SAFETY: the caller's promise.
-        let progress = match unsafe { join(constants, environment, is_threaded) } {
+        let joined = match unsafe { routing::start(constants.world) } {
+            Ok(settings) if settings.pass.is_all => return,
+            // SAFETY: the same.
+            agreed => agreed.and_then(|_| unsafe { join(constants, environment, is_threaded) }),
+        };
+        let progress = match joined {
             Ok(runtime) => Progress::new(runtime),
             Err(cause) if rank == 0 => return say(format_args!("leaving this job's collectives to its MPI: {cause}")),
             Err(_) => return,
@@ -80,6 +87,8 @@ impl Layer {
             layer.communicators.insert(constants.world, Standing::Enrolled(key, seat).into());
         }
         LAYER.store(Box::into_raw(layer), Relaxed);
+        // SAFETY: every rank is here.
+        unsafe { compare::begin(since) };
     }
 
     /// Reports, waits for the other ranks and frees everything. Returns a failure that no call has raised.
@@ -93,6 +102,8 @@ impl Layer {
         let Some(layer) = Self::get() else { return Ok(()) };
         layer.progress.stop();
         let outcome = layer.progress.enter(|runtime| runtime.finish());
+        // SAFETY: every rank is here.
+        unsafe { compare::finish(layer.constants.world) };
         // SAFETY: `start` boxed it, and the caller's promise.
         drop(unsafe { Box::from_raw(LAYER.swap(null_mut(), Relaxed)) });
         outcome

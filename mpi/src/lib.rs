@@ -7,15 +7,18 @@
 
 mod arguments;
 mod communicator;
+mod compare;
 mod datatype;
 mod directory;
 mod entry;
 mod host;
 mod layer;
+mod operation;
 mod operator;
 mod progress;
 mod report;
 mod request;
+mod routing;
 mod seat;
 mod staging;
 mod translate;

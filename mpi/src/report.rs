@@ -11,6 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reason {
     NotRunning,
+    Listed,
+    HostsTurn,
     Neighbourhood,
     Foreign,
     TooMany,
@@ -20,8 +22,10 @@ pub(crate) enum Reason {
     Deferred,
 }
 
-const EXPLANATIONS: [&str; 8] = [
+const EXPLANATIONS: &[&str] = &[
     "allhands was not running",
+    "ALLHANDS_PASS lists them",
+    "it was the host's turn under ALLHANDS_COMPARE",
     "neighbourhood collectives are not served",
     "the communicator has processes from outside MPI_COMM_WORLD",
     "too many communicators and persistent calls were in use; raise ALLHANDS_MAX_TEAMS",

@@ -6,6 +6,7 @@ mod collectives;
 mod datatypes;
 mod lifecycle;
 mod requests;
+mod routing;
 
 use std::ffi::c_int;
 

@@ -69,6 +69,9 @@ impl Settings {
             link_timeout: environment.get("ALLHANDS_LINK_TIMEOUT", Local, "20", parse_link_timeout)?,
             ..Options::new(WorldRank(0), 1, 0)
         };
+        // The MPI layer gives these their meaning. A native program may run in the same environment.
+        environment.get("ALLHANDS_PASS", Local, "none", |_| Ok(()))?;
+        environment.get("ALLHANDS_COMPARE", Local, "0", parse_flag)?;
         Ok(Self {
             transport,
             network,

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum { RANKS = 3, MOST = 3000, WIDEST = 6, KEPT = 77777 };
-enum { ALLREDUCE, IN_PLACE, REDUCE, SCAN, EXSCAN, REDUCE_SCATTER, CALLS, REDUCE_SCATTER_IN_PLACE };
+enum { ALLREDUCE, IN_PLACE, REDUCE, SCAN, EXSCAN, REDUCE_SCATTER, REDUCE_SCATTER_IN_PLACE, CALLS };
 
 /* An element is the map x -> ax + b. These are the places of a and b and the step to the next element, in ints. */
 static const struct layout { int a, b, step; } layouts[] = {

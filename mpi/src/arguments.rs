@@ -8,7 +8,15 @@ use allhands_engine::Error;
 use std::ffi::{c_int, c_void};
 
 /// The numbers below this are those of [`Collective`].
-const ALLTOALLW: u8 = 16;
+pub(crate) const ALLTOALLW: usize = 16;
+/// All the neighbourhood collectives.
+pub(crate) const NEIGHBOURHOOD: usize = 17;
+
+/// What the engine runs for a number below [`NEIGHBOURHOOD`].
+#[inline(always)]
+pub(crate) fn collective(number: usize) -> Collective {
+    if number == ALLTOALLW { Collective::Alltoallv } else { Collective::ALL[number] }
+}
 
 /// The arguments that describe one buffer. A reduction's count and type are with the receive buffer.
 #[repr(C)]
@@ -74,18 +82,13 @@ impl Arguments {
     }
 
     /// The collective, unless it is a neighbourhood one.
-    #[inline(always)]
     pub(crate) fn collective(&self) -> Option<Collective> {
-        Collective::ALL
-            .get(usize::from(self.collective))
-            .copied()
-            .or(self.is_alltoallw().then_some(Collective::Alltoallv))
+        (self.number() != NEIGHBOURHOOD).then(|| collective(self.number()))
     }
 
     /// Whether each block has a datatype of its own, and displacements are in bytes.
-    #[inline(always)]
     pub(crate) fn is_alltoallw(&self) -> bool {
-        self.collective == ALLTOALLW
+        self.number() == ALLTOALLW
     }
 
     /// Reads an array of counts or displacements.

@@ -15,6 +15,7 @@ mod host;
 mod layer;
 mod operation;
 mod operator;
+mod pairs;
 mod progress;
 mod report;
 mod request;

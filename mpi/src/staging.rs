@@ -3,11 +3,11 @@
 //! Ranks may describe the same bytes by different datatypes, so a gap in one rank's type must not send the call to the
 //! host. That rank packs its data into a *stage*, and the others never know.
 
-use crate::datatype::{Datatype, Direction, Held, pair_fields};
+use crate::datatype::{Datatype, Direction, Held};
 use crate::host::{Class, Handle};
+use crate::pairs;
 use crate::report::{Refusal, Result};
 use smallvec::SmallVec;
-use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
@@ -80,7 +80,7 @@ pub(crate) struct Staged {
     pub(crate) count: usize,
     pub(crate) stage: *mut u8,
     pub(crate) access: Access,
-    /// Whether they are predefined pairs that keep their padding in the stage, as the kernels expect. Others are packed.
+    /// Whether they are [`pairs`] that keep their padding in the stage. Others are packed.
     pub(crate) is_padded: bool,
 }
 
@@ -92,30 +92,11 @@ impl Staged {
             let outcome = unsafe { datatype.convert(handle, direction, (self.elements, self.count), self.stage) };
             return outcome.map_err(|cause| Refusal::fail(Class::Datatype, cause));
         }
-        let ends = if direction == Direction::Pack { (self.elements, self.stage) } else { (self.stage, self.elements) };
-        let extent = datatype.layout.extent as usize;
-        // SAFETY: the same. Each arm is the same loop, for a size that the compiler knows.
-        unsafe {
-            match datatype.layout.size {
-                12 => copy_pairs(ends, self.count, 12, extent),
-                6 => copy_pairs(ends, self.count, 6, extent),
-                size => copy_pairs(ends, self.count, size, extent),
-            }
-        }
+        let (from, to) =
+            if direction == Direction::Pack { (self.elements, self.stage) } else { (self.stage, self.elements) };
+        // SAFETY: the same.
+        unsafe { pairs::copy(from, to, self.count, &datatype.layout) };
         Ok(())
-    }
-}
-
-/// Copies the values and the indices of pairs. Their padding is the program's, which may keep other data there.
-#[inline(always)]
-unsafe fn copy_pairs((from, to): (*mut u8, *mut u8), count: usize, size: usize, extent: usize) {
-    let (value, index) = pair_fields(size);
-    for start in (0..count).map(|pair| pair * extent) {
-        // SAFETY: the caller's promise that both arrays have `count` pairs.
-        unsafe {
-            from.add(start).copy_to_nonoverlapping(to.add(start), value);
-            from.add(start + index).copy_to_nonoverlapping(to.add(start + index), size_of::<c_int>());
-        }
     }
 }
 

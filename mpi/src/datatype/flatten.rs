@@ -2,6 +2,7 @@
 
 use super::host::{Constructor::*, Held, Layout, host_contents, host_envelope};
 use crate::host::Handle;
+use crate::pairs;
 use allhands_kernels::pack::Pattern;
 use std::ffi::c_int;
 
@@ -18,13 +19,6 @@ const MAX_DEPTH: usize = 32;
 pub(super) unsafe fn flatten(datatype: Handle) -> Option<Pattern> {
     // SAFETY: the caller's promise.
     unsafe { Flattening { arguments_left: MAX_ARGUMENTS }.pattern(datatype, 0) }
-}
-
-/// The bytes of the value, and the offset of the index, in a predefined pair of a value and an `int`.
-#[inline(always)]
-pub(crate) const fn pair_fields(size: usize) -> (usize, usize) {
-    let value = size - size_of::<c_int>();
-    (value, value.next_multiple_of(align_of::<c_int>()))
 }
 
 struct Flattening {
@@ -84,7 +78,7 @@ fn predefined(layout: Layout) -> Option<Pattern> {
     if layout.size == 0 || layout.size as isize == layout.extent {
         return Some(Pattern::bytes(layout.size).with_extent(layout.extent));
     }
-    let (value, index) = pair_fields(layout.size);
+    let (value, index) = pairs::fields(layout.size);
     Pattern::join([(0, Pattern::bytes(value)), (index as isize, Pattern::bytes(size_of::<c_int>()))], layout.extent)
 }
 

@@ -3,7 +3,6 @@
 mod flatten;
 mod host;
 
-pub(crate) use flatten::pair_fields;
 pub(crate) use host::{Held, Kind, Layout, host_datatype_at};
 
 use crate::directory::Directory;

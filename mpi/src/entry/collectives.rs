@@ -4,14 +4,14 @@
 //! up. An error handler may throw a C++ exception, so these entries let one pass.
 
 use super::SUCCESS;
-use crate::arguments::{Arguments, Form};
+use crate::arguments::{Arguments, Form, NEIGHBOURHOOD};
 use crate::communicator::Communicator;
 use crate::host::{self, Handle};
 use crate::layer::Layer;
+use crate::pairs;
 use crate::report::{self, Reason, Refusal, Result, say};
 use crate::staging::{Room, Staging};
 use crate::translate::{Copies, Translation};
-use allhands_coll::shape::Collective;
 use allhands_engine::call::Call;
 use allhands_engine::{Error, ErrorKind};
 use std::ffi::c_int;
@@ -21,26 +21,26 @@ use std::sync::Arc;
 /// Tells the shim to make the call on the host.
 const PASS: c_int = -1;
 
-/// `$short` for each `enum collective` of the shim's. Alltoallw and the neighbourhood collectives have only `$long`.
+/// `$path` for each `enum collective` of the shim's.
 macro_rules! paths {
-    ($short:ident, $long:expr) => {
-        paths!($short, $long; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    ($path:ident) => {
+        paths!($path; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17)
     };
-    ($short:ident, $long:expr; $($number:literal)+) => {
-        [$($short::<$number>,)+ $long, $long]
+    ($path:ident; $($number:literal)+) => {
+        [$($path::<$number>),+]
     };
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn core_run(arguments: &Arguments) -> c_int {
-    static PATHS: [unsafe extern "C-unwind" fn(&Arguments) -> c_int; 18] = paths!(run_short, run_long);
+    static PATHS: [unsafe extern "C-unwind" fn(&Arguments) -> c_int; 18] = paths!(run_short);
     // SAFETY: the shim gives an `enum collective`, and the rest is the program's promise.
     unsafe { PATHS.get_unchecked(arguments.number())(arguments) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn core_begin(arguments: &Arguments, token: &mut Handle) -> c_int {
-    static PATHS: [unsafe extern "C-unwind" fn(&Arguments, &mut Handle) -> c_int; 18] = paths!(begin_short, begin_long);
+    static PATHS: [unsafe extern "C-unwind" fn(&Arguments, &mut Handle) -> c_int; 18] = paths!(begin_short);
     // SAFETY: as in `core_run`.
     unsafe { PATHS.get_unchecked(arguments.number())(arguments, token) }
 }
@@ -48,10 +48,19 @@ unsafe extern "C-unwind" fn core_begin(arguments: &Arguments, token: &mut Handle
 /// The call, if its communicator has a team already.
 #[inline(always)]
 unsafe fn on_team(arguments: &Arguments, number: usize, form: Form) -> Option<(Translation<'_>, &Arc<Communicator>)> {
-    let layer = Layer::get()?;
+    let layer = Layer::get().filter(|_| number != NEIGHBOURHOOD)?;
     // SAFETY: the program's promise.
     let communicator = unsafe { layer.served(arguments.communicator) }?;
-    Some((Translation { layer, communicator, arguments, collective: Collective::ALL[number], form }, communicator))
+    Some((Translation::new(layer, communicator, arguments, number, form), communicator))
+}
+
+#[inline(always)]
+unsafe fn run(layer: &Layer, communicator: &Communicator, call: &Call) -> allhands_engine::Result<()> {
+    layer.progress.enter(
+        #[inline(always)]
+        // SAFETY: the program's promise.
+        |_| unsafe { communicator.team.run(call) },
+    )
 }
 
 unsafe extern "C-unwind" fn run_short<const NUMBER: usize>(arguments: &Arguments) -> c_int {
@@ -59,16 +68,20 @@ unsafe extern "C-unwind" fn run_short<const NUMBER: usize>(arguments: &Arguments
     // SAFETY: the program's promise.
     unsafe {
         if let Some((translation, communicator)) = on_team(arguments, NUMBER, Form::Blocking)
-            && let Some(call) = translation.short(&mut irregular)
+            && let Some((mut call, pairs)) = translation.short(&mut irregular)
         {
             let layer = translation.layer;
-            if let Err(error) = layer.progress.enter(|_| communicator.team.run(&call)) {
-                return run(arguments, Some(error));
+            let outcome = match pairs {
+                None => run(layer, communicator, &call),
+                Some(layout) => pairs::run_staged(&mut call, layout, |call| run(layer, communicator, call)),
+            };
+            if let Err(error) = outcome {
+                return run_long::<NUMBER>(arguments, Some(error));
             }
             report::count_handled(layer.is_threaded);
             return SUCCESS;
         }
-        run(arguments, None)
+        run_long::<NUMBER>(arguments, None)
     }
 }
 
@@ -77,7 +90,7 @@ unsafe extern "C-unwind" fn begin_short<const NUMBER: usize>(arguments: &Argumen
     // SAFETY: the program's promise.
     unsafe {
         if let Some((translation, communicator)) = on_team(arguments, NUMBER, Form::NonBlocking)
-            && let Some(call) = translation.short(&mut irregular)
+            && let Some((call, _)) = translation.short(&mut irregular)
             && let layer = translation.layer
             && let Ok(request) = layer.requests.take(communicator)
         {
@@ -91,22 +104,12 @@ unsafe extern "C-unwind" fn begin_short<const NUMBER: usize>(arguments: &Argumen
                 }
                 Err(error) => {
                     layer.requests.give_back(request);
-                    begin(arguments, token, Some(error))
+                    begin_long(arguments, token, Some(error))
                 }
             };
         }
-        begin(arguments, token, None)
+        begin_long(arguments, token, None)
     }
-}
-
-unsafe extern "C-unwind" fn run_long(arguments: &Arguments) -> c_int {
-    // SAFETY: the program's promise.
-    unsafe { run(arguments, None) }
-}
-
-unsafe extern "C-unwind" fn begin_long(arguments: &Arguments, token: &mut Handle) -> c_int {
-    // SAFETY: the program's promise.
-    unsafe { begin(arguments, token, None) }
 }
 
 /// Where the long path starts, given what the engine said to the short one. Only a call that it refused for its
@@ -121,14 +124,13 @@ fn first_copies(failure: Option<Error>) -> Result<Copies> {
 }
 
 #[inline(never)]
-unsafe fn run(arguments: &Arguments, failure: Option<Error>) -> c_int {
+unsafe fn run_long<const NUMBER: usize>(arguments: &Arguments, failure: Option<Error>) -> c_int {
     let mut room = Room::new();
     // SAFETY: the program's promise, and the stages outlive the call.
     unsafe {
-        dispatch(arguments, Form::Blocking, |translation, communicator| {
+        dispatch(arguments, NUMBER, Form::Blocking, |translation, communicator| {
             let (layer, mut staging) = (translation.layer, Staging::within(&mut room));
-            let run = |call: &Call| layer.progress.enter(|_| communicator.team.run(call));
-            translation.launch(&mut staging, first_copies(failure)?, run)?;
+            translation.launch(&mut staging, first_copies(failure)?, |call| run(layer, communicator, call))?;
             report::count_handled(layer.is_threaded);
             staging.drain()
         })
@@ -136,10 +138,10 @@ unsafe fn run(arguments: &Arguments, failure: Option<Error>) -> c_int {
 }
 
 #[inline(never)]
-unsafe fn begin(arguments: &Arguments, token: &mut Handle, failure: Option<Error>) -> c_int {
+unsafe fn begin_long(arguments: &Arguments, token: &mut Handle, failure: Option<Error>) -> c_int {
     // SAFETY: the program's promise, and the request keeps the stages until the call is over.
     unsafe {
-        dispatch(arguments, Form::NonBlocking, |translation, communicator| {
+        dispatch(arguments, arguments.number(), Form::NonBlocking, |translation, communicator| {
             let (layer, copies, mut staging) = (translation.layer, first_copies(failure)?, Staging::lasting());
             let request = &mut *layer.requests.take(communicator)?;
             let start = |call: &Call| layer.progress.enter(|_| communicator.team.start(call));
@@ -157,7 +159,7 @@ unsafe fn begin(arguments: &Arguments, token: &mut Handle, failure: Option<Error
 unsafe extern "C-unwind" fn core_persist(arguments: &Arguments, token: &mut Handle) -> c_int {
     // SAFETY: the program's promise, and the request keeps the stages for as long as the channel.
     unsafe {
-        dispatch(arguments, Form::Persistent, |translation, communicator| {
+        dispatch(arguments, arguments.number(), Form::Persistent, |translation, communicator| {
             // A rank that has made a mistake may try again, so it must not have joined the agreement.
             translation.check()?;
             let (layer, mut staging) = (translation.layer, Staging::lasting());
@@ -175,17 +177,18 @@ unsafe extern "C-unwind" fn core_persist(arguments: &Arguments, token: &mut Hand
 #[inline(always)]
 unsafe fn dispatch(
     arguments: &Arguments,
+    number: usize,
     form: Form,
     serve: impl FnOnce(Translation, &Arc<Communicator>) -> Result<()>,
 ) -> c_int {
     // MPI makes the creation of a persistent call non-local, so that too may wait for the other ranks.
     let may_wait = form != Form::NonBlocking;
-    let outcome = match (Layer::get(), arguments.collective()) {
-        (None, _) => Err(Refusal::Pass(Reason::NotRunning)),
-        (_, None) => Err(Refusal::Pass(Reason::Neighbourhood)),
+    let outcome = match Layer::get() {
+        None => Err(Refusal::Pass(Reason::NotRunning)),
+        Some(_) if number == NEIGHBOURHOOD => Err(Refusal::Pass(Reason::Neighbourhood)),
         // SAFETY: the program's promise.
-        (Some(layer), Some(collective)) => match unsafe { layer.communicator(arguments.communicator, may_wait) } {
-            Ok(communicator) => serve(Translation { layer, communicator, arguments, collective, form }, communicator),
+        Some(layer) => match unsafe { layer.communicator(arguments.communicator, may_wait) } {
+            Ok(communicator) => serve(Translation::new(layer, communicator, arguments, number, form), communicator),
             Err(refusal) => Err(refusal),
         },
     };

@@ -10,6 +10,7 @@ use allhands_kernels::reduce;
 
 /// What an operator's handle stands for.
 #[derive(Clone, Copy)]
+#[repr(u8)]
 pub(crate) enum Operator {
     Predefined(reduce::Operator),
     User(Function),

@@ -4,7 +4,7 @@
 
 use crate::datatype::{Kind, Layout};
 use crate::host::Handle;
-use allhands_engine::call::{Reduction, UserOperator};
+use allhands_engine::call::UserOperator;
 use allhands_kernels::reduce::{Datatype, Datatype::*, Operator, Operator::*, kernel};
 use std::sync::Arc;
 
@@ -52,12 +52,15 @@ impl Kernels {
         Self { elements, extended }
     }
 
+    /// The element type, if the engine has a kernel for it and `operator`.
     #[inline(always)]
-    pub(crate) fn get(&self, operator: Operator) -> Option<Reduction<'_>> {
-        match self.elements[operator as usize] {
-            Some(element) => Some(Reduction::Builtin(element, operator)),
-            None => self.extended[operator as usize].as_ref().map(Reduction::User),
-        }
+    pub(crate) fn element(&self, operator: Operator) -> Option<Datatype> {
+        self.elements[operator as usize]
+    }
+
+    /// The shim's kernel, if it has one.
+    pub(crate) fn extended(&self, operator: Operator) -> Option<&Arc<dyn UserOperator>> {
+        self.extended[operator as usize].as_ref()
     }
 }
 

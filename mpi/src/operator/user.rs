@@ -16,7 +16,7 @@ use std::sync::Arc;
 const BATCH_BYTES: usize = 1024;
 
 /// What the program gave to `MPI_Op_create`. `shim/core.h` declares the same structure.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Function {
     address: usize,
@@ -108,25 +108,29 @@ unsafe fn apply_unpacked(
 /// A communicator's operators for the engine, which its blocking calls use again and again. The engine may remember
 /// whether an operator commutes, so there is one for each answer.
 #[derive(Default)]
-pub(crate) struct UserOperators([Option<Arc<dyn UserOperator>>; 2]);
+pub(crate) struct UserOperators([Option<Shared>; 2]);
+
+/// One binding, as the layer and as the engine know it.
+type Shared = (Arc<Binding>, Arc<dyn UserOperator>);
 
 impl UserOperators {
-    /// An operator that applies `function` to packed elements of `datatype`.
+    /// An operator that applies `function` to packed elements of `datatype`, if one is prepared.
     ///
     /// # Safety
     /// The call that it is for blocks, and the datatype outlives that.
     #[inline(always)]
-    pub(crate) unsafe fn bind(&mut self, function: Function, datatype: &Datatype) -> &Arc<dyn UserOperator> {
-        let operator = self.0[usize::from(function.commutes)].get_or_insert_with(unbound);
-        // SAFETY: `unbound` made it.
-        let binding = unsafe { &*Arc::as_ptr(operator).cast::<Binding>() };
-        binding.function.set(function);
+    pub(crate) unsafe fn bind(&mut self, function: &Function, datatype: &Datatype) -> Option<&Arc<dyn UserOperator>> {
+        let (binding, operator) = self.0[usize::from(function.commutes)].as_ref()?;
+        binding.function.set(*function);
         binding.datatype.set(datatype);
-        operator
+        Some(operator)
     }
-}
 
-#[cold]
-fn unbound() -> Arc<dyn UserOperator> {
-    Arc::new(Binding { function: Cell::default(), datatype: Cell::new(std::ptr::null()) })
+    /// Makes sure that [`UserOperators::bind`] has an operator for `function`.
+    pub(crate) fn prepare(&mut self, function: &Function) {
+        self.0[usize::from(function.commutes)].get_or_insert_with(|| {
+            let binding = Arc::new(Binding { function: Cell::new(*function), datatype: Cell::new(std::ptr::null()) });
+            (binding.clone(), binding)
+        });
+    }
 }

@@ -13,9 +13,9 @@ mod reduction;
 mod transfer;
 mod vector;
 
-use crate::arguments::{Arguments, Form};
+use crate::arguments::{ALLTOALLW, Arguments, Form, collective};
 use crate::communicator::Communicator;
-use crate::datatype::Datatype;
+use crate::datatype::{Datatype, Layout};
 use crate::host::Handle;
 use crate::layer::Layer;
 use crate::operator::UserOperators;
@@ -53,18 +53,21 @@ pub(crate) enum Copies {
 #[derive(Clone, Copy)]
 pub(crate) struct Translation<'a> {
     pub(crate) layer: &'a Layer,
-    pub(crate) communicator: &'a Communicator,
-    pub(crate) arguments: &'a Arguments,
-    pub(crate) collective: Collective,
-    pub(crate) form: Form,
+    communicator: &'a Communicator,
+    arguments: &'a Arguments,
+    collective: Collective,
+    /// Whether each block has a datatype of its own, and displacements are in bytes.
+    is_alltoallw: bool,
+    form: Form,
 }
 
 /// One attempt at a translation, with this rank's part in the call worked out.
-struct Attempt<'a, 's> {
+struct Attempt<'a, 's, const IS_SHORT: bool> {
     layer: &'a Layer,
     communicator: &'a Communicator,
     arguments: &'a Arguments,
     shape: Shape,
+    is_alltoallw: bool,
     is_inter: bool,
     /// The ranks that the call exchanges data with.
     partners: usize,
@@ -72,20 +75,38 @@ struct Attempt<'a, 's> {
     in_place: bool,
     /// What the send and the receive buffer hold, where they are significant.
     holds: [Option<Holds>; 2],
+    /// Most calls name one datatype twice.
+    last_datatype: Option<(Handle, &'a Arc<Datatype>)>,
     copies: Copies,
     /// The short path has none.
     staging: Option<&'s mut Staging>,
 }
 
 impl<'a> Translation<'a> {
-    /// The call, if it is a usual one. It may borrow `irregular`.
+    /// `number` is that of the `arguments`, which the caller may know as a constant. It is no neighbourhood collective's.
+    #[inline(always)]
+    pub(crate) fn new(
+        layer: &'a Layer,
+        communicator: &'a Communicator,
+        arguments: &'a Arguments,
+        number: usize,
+        form: Form,
+    ) -> Self {
+        Self { layer, communicator, arguments, collective: collective(number), is_alltoallw: number == ALLTOALLW, form }
+    }
+
+    /// The call, if it is a usual one. It may borrow `irregular`. If a blocking call's output is a few
+    /// [pairs](crate::pairs), which the caller must stage, their layout comes with it.
     ///
     /// # Safety
     /// The program's promise, which includes that no other thread starts a call on the communicator.
     #[inline(always)]
-    pub(crate) unsafe fn short(self, irregular: &'a mut MaybeUninit<Irregular<'a>>) -> Option<Call<'a>> {
+    pub(crate) unsafe fn short(
+        self,
+        irregular: &'a mut MaybeUninit<Irregular<'a>>,
+    ) -> Option<(Call<'a>, Option<&'a Layout>)> {
         // SAFETY: the caller's promise.
-        unsafe { self.attempt(Copies::None, None, irregular) }.ok()
+        unsafe { self.attempt::<true>(Copies::None, None, irregular) }.ok()
     }
 
     /// Hands any call to `launch`, with its stages made and, if it starts now, filled. While the engine refuses the
@@ -103,7 +124,7 @@ impl<'a> Translation<'a> {
         loop {
             let mut irregular = MaybeUninit::uninit();
             // SAFETY: the caller's promise.
-            let call = unsafe { self.attempt(copies, Some(staging), &mut irregular) }?;
+            let (call, _) = unsafe { self.attempt::<false>(copies, Some(staging), &mut irregular) }?;
             if self.form != Form::Persistent {
                 // SAFETY: the same.
                 unsafe { staging.fill() }?;
@@ -123,7 +144,7 @@ impl<'a> Translation<'a> {
     pub(crate) unsafe fn check(self) -> crate::report::Result<()> {
         let (mut staging, mut irregular) = (Staging::lasting(), MaybeUninit::uninit());
         // SAFETY: the caller's promise.
-        match unsafe { self.attempt(Copies::Both, Some(&mut staging), &mut irregular) } {
+        match unsafe { self.attempt::<false>(Copies::Both, Some(&mut staging), &mut irregular) } {
             // The call itself may need no stage.
             Ok(_) | Err(Obstacle::NoMemory(_)) => Ok(()),
             Err(obstacle) => Err(obstacle.into()),
@@ -131,17 +152,17 @@ impl<'a> Translation<'a> {
     }
 
     #[inline(always)]
-    unsafe fn attempt(
+    unsafe fn attempt<const IS_SHORT: bool>(
         self,
         copies: Copies,
         staging: Option<&mut Staging>,
         irregular: &'a mut MaybeUninit<Irregular<'a>>,
-    ) -> Result<Call<'a>> {
-        let Self { layer, communicator, arguments, collective, form } = self;
+    ) -> Result<(Call<'a>, Option<&'a Layout>)> {
+        let Self { layer, communicator, arguments, collective, is_alltoallw, form } = self;
         let (constants, is_inter, rank) = (&layer.constants, communicator.is_inter(), communicator.groups.rank);
         if collective == Barrier {
-            return Ok(Call::new(Barrier));
-        } else if is_inter && staging.is_none() {
+            return Ok((Call::new(Barrier), None));
+        } else if is_inter && IS_SHORT {
             return Err(Obstacle::Unusual);
         }
         let partners = communicator.partners();
@@ -157,11 +178,13 @@ impl<'a> Translation<'a> {
         let in_place = may_be_in_place && marked.address == constants.in_place;
         let holds = collective.buffers(is_root, faces_root, rank == 0 && !in_place);
         let shape = Shape { root, ..Shape::new(collective) };
-        let mut attempt = Attempt {
+        let mut attempt = Attempt::<IS_SHORT> {
+            last_datatype: None,
             layer,
             communicator,
             arguments,
             shape,
+            is_alltoallw,
             is_inter,
             partners,
             is_root,
@@ -176,31 +199,29 @@ impl<'a> Translation<'a> {
             if collective.reduces() {
                 attempt.reduce(form == Form::Blocking, workspace, irregular)
             } else {
-                attempt.transfer(workspace, irregular)
+                Ok((attempt.transfer(workspace, irregular)?, None))
             }
         }
     }
 }
 
-impl<'a> Attempt<'a, '_> {
+impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
     #[inline(always)]
-    fn is_short(&self) -> bool {
-        self.staging.is_none()
-    }
-
-    #[inline(always)]
-    unsafe fn datatype(&self, handle: Handle) -> Result<&'a Arc<Datatype>> {
-        if self.is_short() {
-            return self.layer.datatypes.get(handle).filter(|it| it.is_dense).ok_or(Obstacle::Unusual);
-        }
-        // SAFETY: the program's promise.
-        unsafe { self.layer.datatypes.describe(handle) }.ok_or(Obstacle::Datatype)
+    unsafe fn datatype(&mut self, handle: Handle) -> Result<&'a Arc<Datatype>> {
+        let datatype = match self.last_datatype {
+            Some((last, datatype)) if last == handle => return Ok(datatype),
+            _ if IS_SHORT => self.layer.datatypes.get(handle).ok_or(Obstacle::Unusual)?,
+            // SAFETY: the program's promise.
+            _ => unsafe { self.layer.datatypes.describe(handle) }.ok_or(Obstacle::Datatype)?,
+        };
+        self.last_datatype = Some((handle, datatype));
+        Ok(datatype)
     }
 
     /// On the short path a negative count becomes one that the engine refuses.
     #[inline(always)]
     fn count(&self, count: i64) -> Result<usize> {
-        if count < 0 && !self.is_short() { Err(Obstacle::NegativeCount(count)) } else { Ok(count as usize) }
+        if count < 0 && !IS_SHORT { Err(Obstacle::NegativeCount(count)) } else { Ok(count as usize) }
     }
 
     /// Refuses an address that is no buffer's, for elements that are not empty.
@@ -208,7 +229,9 @@ impl<'a> Attempt<'a, '_> {
     fn check_address(&self, side: Side, buffer: *mut u8, elements: *mut u8, datatype: &Datatype) -> Result<()> {
         if buffer == self.layer.constants.in_place {
             Err(Obstacle::InPlace(side))
-        } else if !self.is_short() && elements.addr().wrapping_add_signed(datatype.layout.first) < LOWEST_ADDRESS {
+        } else if (!IS_SHORT || self.is_alltoallw)
+            && elements.addr().wrapping_add_signed(datatype.layout.first) < LOWEST_ADDRESS
+        {
             Err(Obstacle::NullBuffer(side))
         } else {
             Ok(())
@@ -223,8 +246,8 @@ impl<'a> Attempt<'a, '_> {
     /// Where the first `bytes` packed bytes of `elements` are, if the engine can use them there.
     #[inline(always)]
     fn usable(&self, side: Side, elements: *mut u8, datatype: &Datatype, bytes: usize) -> Option<*mut u8> {
-        if self.is_short() {
-            return Some(elements);
+        if IS_SHORT {
+            return datatype.is_dense.then_some(elements);
         }
         datatype.adjacent(bytes).filter(|_| !self.must_copy(side)).map(|offset| elements.wrapping_offset(offset))
     }

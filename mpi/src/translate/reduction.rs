@@ -1,8 +1,9 @@
 //! Calls that reduce, which are described in elements.
 
-use super::{Attempt, Obstacle, Result, Side, Workspace, product, vector};
-use crate::datatype::Datatype;
+use super::{Attempt, LOWEST_ADDRESS, Obstacle, Result, Side, Workspace, product};
+use crate::datatype::{Datatype, Layout};
 use crate::operator::{Operator, UserOperators};
+use crate::pairs;
 use crate::report::Reason;
 use crate::staging::{Access, Staged};
 use allhands_coll::shape::{Collective::*, Shape};
@@ -28,14 +29,14 @@ struct Share {
     own: usize,
 }
 
-impl<'a> Attempt<'a, '_> {
+impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
     #[inline(always)]
     pub(super) unsafe fn reduce(
         &mut self,
         blocks: bool,
         Workspace { numbers, operators }: &'a mut Workspace,
         irregular: &'a mut MaybeUninit<Irregular<'a>>,
-    ) -> Result<Call<'a>> {
+    ) -> Result<(Call<'a>, Option<&'a Layout>)> {
         let (arguments, collective, groups) = (self.arguments, self.shape.collective, self.communicator.groups);
         // SAFETY: the program's promise.
         let (reduction, elements) = unsafe { self.operator(blocks, operators) }?;
@@ -43,7 +44,7 @@ impl<'a> Attempt<'a, '_> {
         let (rank, size, mut counts) = (groups.rank as usize, groups.size as usize, &[][..]);
         let share = if collective == ReduceScatter {
             // SAFETY: the program's promise.
-            counts = unsafe { self.counts(vector::arrays(numbers, size)[0]) }?;
+            counts = unsafe { self.counts(numbers) }?;
             let sum = |counts: &[usize]| counts.iter().fold(0usize, |sum, &count| sum.saturating_add(count));
             Share { total: sum(counts), first: sum(&counts[..rank]), own: counts[rank] }
         } else {
@@ -55,10 +56,17 @@ impl<'a> Attempt<'a, '_> {
         // Between two groups a reduce-scatter is an allreduce of which each rank keeps its part.
         let keeps_part = self.is_inter && matches!(collective, ReduceScatter | ReduceScatterBlock);
         let (mut input, mut output) = (arguments.send.address, arguments.receive.address);
-        if self.is_short() {
+        let mut pairs = None;
+        if IS_SHORT {
             let marker = self.layer.constants.in_place;
             if output == marker || collective.is_rooted() && !self.in_place && input == marker {
                 return Err(Obstacle::Unusual);
+            } else if !elements.datatype.is_dense {
+                let is_few = elements.is_padded && blocks && collective.is_elementwise() && share.own <= pairs::FEW;
+                pairs = self.holds[1].map(|_| &elements.datatype.layout);
+                if !is_few || pairs.is_some() && output.addr() < LOWEST_ADDRESS {
+                    return Err(Obstacle::Unusual);
+                }
             }
         } else if share.total > 0 {
             // SAFETY: the program's promise.
@@ -75,7 +83,7 @@ impl<'a> Attempt<'a, '_> {
         let is_irregular = collective == ReduceScatter && !keeps_part;
         let blocks =
             Irregular { input: Blocks::Each { counts, displacements: None }, output: Blocks::Equal(share.own) };
-        Ok(Call {
+        let call = Call {
             shape: if keeps_part { Shape::new(Allreduce) } else { self.shape },
             in_place: self.in_place,
             input: Memory::unbounded(input),
@@ -84,30 +92,44 @@ impl<'a> Attempt<'a, '_> {
             count: if keeps_part { share.total } else { share.own },
             irregular: is_irregular.then(|| &*irregular.write(blocks)),
             reduction,
-        })
+        };
+        Ok((call, pairs))
     }
 
     /// A call may go to the host only for a reason that holds on all ranks. MPI requires them to give the same
     /// predefined operator and datatype, but of the datatype of a user's operator only the type signature is the same.
     #[inline(always)]
-    unsafe fn operator(&self, blocks: bool, operators: &'a mut UserOperators) -> Result<(Reduction<'a>, Elements<'a>)> {
+    unsafe fn operator(
+        &mut self,
+        blocks: bool,
+        operators: &'a mut UserOperators,
+    ) -> Result<(Reduction<'a>, Elements<'a>)> {
         let operator = self.layer.operators.get(self.arguments.operator).ok_or(Obstacle::Pass(Reason::Operator))?;
         // SAFETY: the program's promise.
         let datatype = unsafe { self.datatype(self.arguments.receive.datatype) }?;
         match *operator {
             Operator::Predefined(operator) => {
-                let reduction = datatype.kernels.get(operator).ok_or(Obstacle::Pass(Reason::Operator))?;
+                let reduction = match datatype.kernels.element(operator) {
+                    Some(element) => Reduction::Builtin(element, operator),
+                    None if IS_SHORT => return Err(Obstacle::Unusual),
+                    None => {
+                        Reduction::User(datatype.kernels.extended(operator).ok_or(Obstacle::Pass(Reason::Operator))?)
+                    }
+                };
                 let bytes = datatype.layout.extent as usize;
                 Ok((reduction, Elements { datatype, bytes, is_padded: !datatype.is_dense }))
             }
             // The helper thread would have to run it while the program is away.
             Operator::User(_) if !blocks => Err(Obstacle::Pass(Reason::Deferred)),
-            Operator::User(function) => {
+            Operator::User(ref function) => {
                 let bytes @ 1..=MAX_ELEMENT_BYTES = datatype.layout.size else {
                     return Err(Obstacle::Pass(Reason::Element));
                 };
+                if !IS_SHORT {
+                    operators.prepare(function);
+                }
                 // SAFETY: the call blocks.
-                let operator = unsafe { operators.bind(function, datatype) };
+                let operator = unsafe { operators.bind(function, datatype) }.ok_or(Obstacle::Unusual)?;
                 Ok((Reduction::User(operator), Elements { datatype, bytes, is_padded: false }))
             }
         }

@@ -1,6 +1,6 @@
 //! Calls that do not reduce. They are described in bytes, which is all that MPI requires to match.
 
-use super::{Attempt, Copies, Obstacle, Result, Side, Workspace, product, vector};
+use super::{Attempt, Copies, Obstacle, Result, Side, Workspace, product};
 use crate::arguments::Buffer;
 use crate::staging::{Access, Staged};
 use allhands_coll::shape::{Collective::*, Holds};
@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 /// A buffer as the engine sees it.
 pub(super) type Described<'a> = (*mut u8, Blocks<'a>);
 
-impl<'a> Attempt<'a, '_> {
+impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
     #[inline(always)]
     pub(super) unsafe fn transfer(
         &mut self,
@@ -24,7 +24,7 @@ impl<'a> Attempt<'a, '_> {
             holds => holds,
         };
         let [counts, displacements, output_counts, output_displacements] =
-            vector::arrays(&mut workspace.numbers, if collective.is_vector() { self.partners } else { 0 });
+            self.arrays(&mut workspace.numbers, if collective.is_vector() { self.partners } else { 0 })?;
         // SAFETY: the program's promise.
         let (input, output) = unsafe {
             let input = match sent {
@@ -37,7 +37,11 @@ impl<'a> Attempt<'a, '_> {
             };
             (input, output)
         };
-        if let (Copies::Both, false, Some(input), Some(output)) = (self.copies, self.is_inter, input, output) {
+        if !IS_SHORT
+            && self.copies == Copies::Both
+            && !self.is_inter
+            && let (Some(input), Some(output)) = (input, output)
+        {
             check_own_block(input.1, output.1, self.communicator.groups.rank as usize)?;
         }
 
@@ -75,10 +79,10 @@ impl<'a> Attempt<'a, '_> {
     unsafe fn describe(&mut self, side: Side, holds: Holds, arrays: [&'a mut [usize]; 2]) -> Result<Described<'a>> {
         // SAFETY: the program's promise.
         unsafe {
-            match holds {
-                Holds::One => self.equal_blocks(side, 1),
-                Holds::Many if self.shape.collective.is_vector() => self.vector_blocks(side, arrays),
-                Holds::Many => self.equal_blocks(side, self.partners),
+            if holds == Holds::Many && self.shape.collective.is_vector() {
+                self.vector_blocks(side, arrays)
+            } else {
+                self.equal_blocks(side, if holds == Holds::Many { self.partners } else { 1 })
             }
         }
     }
@@ -88,17 +92,17 @@ impl<'a> Attempt<'a, '_> {
         let &Buffer { address, count, datatype, .. } = self.buffer(side);
         let empty = Ok((address, Blocks::Equal(0)));
         // No elements need no datatype.
-        if count == 0 && !self.is_short() {
+        if count == 0 && !IS_SHORT {
             return empty;
         }
         // SAFETY: the program's promise.
         let (count, datatype) = (self.count(count)?, unsafe { self.datatype(datatype) }?);
         let bytes = count.checked_mul(datatype.layout.size).ok_or(Obstacle::Overflow)?;
-        if bytes == 0 && !self.is_short() {
+        if bytes == 0 && !IS_SHORT {
             return empty;
         }
         self.check_address(side, address, address, datatype)?;
-        let total = if self.is_short() { 0 } else { product(bytes, blocks)? };
+        let total = if IS_SHORT { 0 } else { product(bytes, blocks)? };
         if let Some(start) = self.usable(side, address, datatype, total) {
             return Ok((start, Blocks::Equal(bytes)));
         }
@@ -110,6 +114,7 @@ impl<'a> Attempt<'a, '_> {
 }
 
 /// The one mistake for which the engine refuses a call whose buffers are all staged.
+#[cold]
 fn check_own_block(input: Blocks, output: Blocks, rank: usize) -> Result<()> {
     let [sent, received] = [input, output].map(|blocks| match blocks {
         Blocks::Equal(bytes) => bytes,

@@ -6,37 +6,23 @@ use crate::arguments::Buffer;
 use crate::datatype::{Datatype, host_datatype_at};
 use crate::staging::Staged;
 use allhands_engine::call::Blocks;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::sync::Arc;
-
-/// Four arrays of `length` in a communicator's workspace.
-#[inline(always)]
-pub(super) fn arrays(numbers: &mut Box<[usize]>, length: usize) -> [&mut [usize]; 4] {
-    #[cold]
-    fn grow(numbers: &mut Box<[usize]>, length: usize) {
-        *numbers = vec![0; length].into();
-    }
-    if numbers.len() < 4 * length {
-        grow(numbers, 4 * length);
-    }
-    let start = numbers.as_mut_ptr();
-    // SAFETY: they are four separate parts of `numbers`.
-    [0, 1, 2, 3].map(|index| unsafe { std::slice::from_raw_parts_mut(start.add(index * length), length) })
-}
 
 /// Turns a buffer's counts and displacements into bytes. Says whether all were fit for that: none negative or huge.
 #[inline(always)]
 unsafe fn scale<T: Copy + Into<i64>>(buffer: &Buffer, size: usize, [counts, displacements]: [&mut [usize]; 2]) -> bool {
     let mut bits = 0;
     for (index, (count, displacement)) in counts.iter_mut().zip(displacements).enumerate() {
-        // SAFETY: the caller's promise that the arrays hold a `T` for each partner.
-        let given =
-            [buffer.counts, buffer.displacements].map(|it| unsafe { *it.cast::<T>().add(index) }.into() as usize);
-        [*count, *displacement] = given.map(|number| number.wrapping_mul(size));
-        bits |= given[0] | given[1];
+        // SAFETY: the caller's promise that the arrays hold a `T` for each partner. Volatile reads keep the compiler from
+        // vectorising the loop, which would cost a small team more than the loop itself.
+        let read = |array: *const c_void| unsafe { array.cast::<T>().add(index).read_volatile() }.into() as usize;
+        let (elements, start) = (read(buffer.counts), read(buffer.displacements));
+        (*count, *displacement) = (elements.wrapping_mul(size), start.wrapping_mul(size));
+        bits |= elements | start;
     }
-    // No number is above `bits`.
-    product(bits, size).is_ok()
+    // Then no product has overflowed.
+    (bits | size) >> 31 == 0
 }
 
 /// A block that is not empty.
@@ -47,11 +33,24 @@ struct Block<'a> {
     datatype: &'a Arc<Datatype>,
 }
 
-impl<'a> Attempt<'a, '_> {
+impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
+    /// Four arrays of `length` in the communicator's workspace.
+    #[inline(always)]
+    pub(super) fn arrays(&self, numbers: &'a mut Box<[usize]>, length: usize) -> Result<[&'a mut [usize]; 4]> {
+        if numbers.len() < 4 * length {
+            *numbers = if IS_SHORT { return Err(Obstacle::Unusual) } else { vec![0; 4 * length].into() };
+        }
+        let start = numbers.as_mut_ptr();
+        // SAFETY: they are four separate parts of `numbers`.
+        let array = |index: usize| unsafe { std::slice::from_raw_parts_mut(start.add(index * length), length) };
+        Ok([array(0), array(1), array(2), array(3)])
+    }
+
     /// The counts of a reduce-scatter.
     #[inline(always)]
-    pub(super) unsafe fn counts(&self, counts: &'a mut [usize]) -> Result<&'a [usize]> {
+    pub(super) unsafe fn counts(&self, numbers: &'a mut Box<[usize]>) -> Result<&'a [usize]> {
         let given = self.arguments.receive.counts;
+        let [counts, ..] = self.arrays(numbers, self.communicator.groups.size as usize)?;
         if given.is_null() {
             return Err(Obstacle::NullArray);
         }
@@ -70,10 +69,13 @@ impl<'a> Attempt<'a, '_> {
         }
         // SAFETY: the program's promise that the arrays have an entry for each partner.
         unsafe {
-            if !self.is_short() {
+            if !IS_SHORT || self.is_alltoallw {
                 return self.any_blocks(side, counts, displacements);
             }
             let datatype = self.datatype(buffer.datatype)?;
+            if !datatype.is_dense {
+                return Err(Obstacle::Unusual);
+            }
             self.check_address(side, buffer.address, buffer.address, datatype)?;
             let (size, arrays) = (datatype.layout.size, [&mut *counts, &mut *displacements]);
             if !if self.arguments.is_large {
@@ -88,6 +90,7 @@ impl<'a> Attempt<'a, '_> {
     }
 
     /// Uses the blocks where they lie if none has gaps, and otherwise stages them all.
+    #[inline(always)]
     unsafe fn any_blocks(
         &mut self,
         side: Side,
@@ -126,8 +129,8 @@ impl<'a> Attempt<'a, '_> {
 
     /// An empty block needs neither a datatype nor a place.
     #[inline(always)]
-    unsafe fn block(&self, side: Side, index: usize) -> Result<Option<Block<'a>>> {
-        let (arguments, buffer, is_typed) = (self.arguments, self.buffer(side), self.arguments.is_alltoallw());
+    unsafe fn block(&mut self, side: Side, index: usize) -> Result<Option<Block<'a>>> {
+        let (arguments, buffer, is_typed) = (self.arguments, self.buffer(side), self.is_alltoallw);
         // SAFETY: the program's promise that the arrays have an entry for each partner.
         unsafe {
             let count @ 1.. = self.count(arguments.entry(buffer.counts, index))? else { return Ok(None) };

@@ -48,7 +48,7 @@ void define_datatypes(void) {
         {MPI_2INTEGER, SIGNED_WITH_INT}, {MPI_FLOAT_INT, REAL_WITH_INT}, {MPI_DOUBLE_INT, REAL_WITH_INT},
         {MPI_LONG_DOUBLE_INT, REAL_WITH_INT}, {MPI_2REAL, TWO_REALS}, {MPI_2DOUBLE_PRECISION, TWO_REALS},
 
-        {MPI_LONG_DOUBLE, OPAQUE}, {MPI_C_LONG_DOUBLE_COMPLEX, OPAQUE}, {MPI_CXX_LONG_DOUBLE_COMPLEX, OPAQUE},
+        {MPI_LONG_DOUBLE, LONG_REAL}, {MPI_C_LONG_DOUBLE_COMPLEX, LONG_REAL}, {MPI_CXX_LONG_DOUBLE_COMPLEX, LONG_REAL},
 
         /* These are optional, and an Open MPI that was built without Fortran lacks their names. */
 #if defined(MPI_INTEGER1) && defined(MPI_INTEGER2) && defined(MPI_INTEGER4) && defined(MPI_INTEGER8)

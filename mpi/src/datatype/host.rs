@@ -44,7 +44,8 @@ pub(crate) enum Kind {
     SignedWithInt,
     RealWithInt,
     TwoReals,
-    Opaque,
+    /// It is built on `long double`.
+    LongReal,
 }
 
 /// The call that made a datatype.

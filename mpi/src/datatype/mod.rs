@@ -42,11 +42,11 @@ impl std::fmt::Display for PackError {
 }
 
 impl Datatype {
-    unsafe fn new(handle: Handle, kind: Kind) -> Option<Self> {
+    unsafe fn new(handle: Handle) -> Option<Self> {
         // SAFETY: the caller's promise that the handle is live or null.
         let (layout, pattern) = unsafe { (Layout::of(handle)?, flatten::flatten(handle)) };
         let is_dense = layout.size > 0 && pattern.as_ref().is_some_and(Pattern::is_dense);
-        Some(Self { handle, layout, is_dense, pattern, kernels: Kernels::new(handle, kind, layout) })
+        Some(Self { handle, layout, is_dense, pattern, kernels: Kernels::default() })
     }
 
     /// The offset of an array's first `bytes` packed bytes, if they lie in order and without gaps.
@@ -113,7 +113,7 @@ impl Datatypes {
         let _guard = self.describing.lock().expect("no holder panics");
         // SAFETY: the caller's promise.
         self.get(handle).or_else(|| unsafe {
-            let datatype = host::host_is_committed(handle).then(|| Datatype::new(handle, Kind::Opaque))??;
+            let datatype = host::host_is_committed(handle).then(|| Datatype::new(handle))??;
             host::host_watch_datatype(handle);
             Some(self.known.insert(handle, Arc::new(datatype)))
         })
@@ -125,10 +125,13 @@ impl Datatypes {
     /// It is live, or null where the host lacks it.
     pub(crate) unsafe fn define(&self, handle: Handle, kind: Kind) {
         // SAFETY: the caller's promise.
-        let datatype = unsafe { Datatype::new(handle, kind) };
+        let datatype = unsafe { Datatype::new(handle) };
         // Some have two names.
         if let Some(datatype) = datatype.filter(|_| self.get(handle).is_none()) {
-            self.known.insert(handle, Arc::new(datatype));
+            self.known.insert(
+                handle,
+                Arc::new(Datatype { kernels: Kernels::new(handle, kind, datatype.layout), ..datatype }),
+            );
         }
     }
 

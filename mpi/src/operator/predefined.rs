@@ -33,6 +33,7 @@ impl UserOperator for Extended {
 }
 
 /// A datatype's kernel for each operator. They work on whole extents, padding included.
+#[derive(Default)]
 pub(crate) struct Kernels {
     elements: [Option<Datatype>; Operator::ALL.len()],
     extended: [Option<Arc<dyn UserOperator>>; Operator::ALL.len()],
@@ -83,7 +84,7 @@ fn element(kind: Kind, size: usize) -> Option<Datatype> {
         Kind::SignedWithInt => &[(6, I16I32), (8, I32I32), (12, I64I32)],
         Kind::RealWithInt => &[(8, F32I32), (12, F64I32)],
         Kind::TwoReals => &[(8, F32F32), (16, F64F64)],
-        Kind::Opaque => &[],
+        Kind::LongReal => &[],
     };
     sizes.iter().find(|&&(bytes, _)| bytes == size).map(|&(_, element)| element)
 }

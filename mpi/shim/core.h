@@ -38,7 +38,7 @@ struct arguments {
 };
 
 /* These mirror ../src/host.rs, and Function in ../src/operator/user.rs. */
-struct constants { handle world, null_communicator; void *in_place; int root, no_process; };
+struct constants { handle world, alone, null_communicator; void *in_place; int root, no_process; };
 struct groups { int rank, size, remote_size; };
 enum convention { IN_C, IN_C_LARGE, IN_FORTRAN };
 struct function { uintptr_t address; enum convention convention; bool commutes; };
@@ -58,27 +58,28 @@ extern atomic_bool core_is_busy;
 extern atomic_size_t core_tokens_in_use;
 /* The request behind a token, or null for any other handle. */
 struct request *core_find(handle request);
+bool core_is_persistent(const struct request *request);
 int core_restart(struct request *request);
-/* Does not advance the call. */
+/* The first does not advance the call, and the second does so once. */
 enum phase core_phase(struct request *request);
+enum phase core_test(struct request *request);
 /* Waits, and leaves the request inactive or, if it is not persistent or the caller frees it, gone. */
-int core_complete(struct request *request, bool frees, bool *is_gone);
-/* Advances every call once, and says whether anything moved. */
+int core_complete(struct request *request, bool frees);
+/* Advances the unfinished calls, and says whether anything moved. */
 bool core_advance(void);
 
 /* Registers the process for membarrier, which takes the kernel some 10 ms once there is a second thread. */
-void core_load(void);
+void core_prepare(void);
 
 void core_start(const struct constants *constants, bool is_threaded);
 void core_finish(handle world);
 /* A null function forgets the operator. */
 void core_define_function(handle op, const struct function *function);
 
-/* Enrols a new communicator, waiting for its ranks. The parent holds all of them, or is MPI_COMM_NULL. */
-void core_adopt(handle comm, handle parent);
-/* Starts to enrol a duplicate that does not exist yet. The result, which may be null, ends in core_discard. */
-void *core_bequeath(handle parent);
-void core_discard(void *inheritance);
+/* Origin in ../src/communicator.rs. */
+enum origin { REGROUPED, DUPLICATE, UNFINISHED_DUPLICATE };
+/* Takes what a constructor made, even if that is null. The call was collective over the parent, unless that is null. */
+void core_record(handle comm, handle parent, enum origin origin);
 void core_forget(handle comm);
 
 /* ---- The host, as the core sees it ---- */
@@ -92,11 +93,10 @@ int host_maximum(handle comm, uint64_t values[2]);
 struct groups host_groups(handle comm);
 /* False if a process is not in the world. */
 bool host_world_ranks(handle comm, bool is_remote, int *ranks);
-void host_name(handle comm, char *name, size_t bytes);
+/* Returns the length, with no terminator. */
+size_t host_name(handle comm, char *name, size_t bytes);
 /* Has core_forget called when the communicator is freed. */
 void host_watch(handle comm);
-/* What core_bequeath made for the communicator, or null. */
-void *host_inheritance(handle comm);
 /* Calls the communicator's error handler, and returns the code. */
 int host_raise(handle comm, enum class class);
 bool host_new_token(handle *token);
@@ -104,8 +104,18 @@ void host_free_token(handle token);
 
 /* ---- Within the shim ---- */
 
+/* Binds the layer to the program's MPI, or ends the job if that is another one. Repeating it does nothing. */
+void bind_host(void);
+/* The rank that the launcher gave this process, or zero. */
+int launcher_rank(void);
+/* Prints the cause, once for the job, and exits. */
+_Noreturn void end_job(int rank, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void before_init(void);
 /* Starts the layer once the host has started. Repeating it does nothing. */
 void start_layer(void);
+void prepare_communicators(void);
+/* Forgets a communicator that the host is about to free. */
+void before_free(MPI_Comm comm);
 void define_datatypes(void);
 
 static inline bool is_busy(void) { return atomic_load_explicit(&core_is_busy, memory_order_relaxed); }

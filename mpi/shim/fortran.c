@@ -121,9 +121,9 @@ COLLECTIVES_WITH_DATA(FORMS)
 
 /* ---- Start-up, communicators and operators ---- */
 
-ROUTINE(mpi_init, (MPI_Fint *error), CALL_HOST(&code); if (code == MPI_SUCCESS) start_layer();)
+ROUTINE(mpi_init, (MPI_Fint *error), before_init(); CALL_HOST(&code); if (code == MPI_SUCCESS) start_layer();)
 ROUTINE(mpi_init_thread, (MPI_Fint *required, MPI_Fint *provided, MPI_Fint *error),
-        CALL_HOST(required, provided, &code); if (code == MPI_SUCCESS) start_layer();)
+        before_init(); CALL_HOST(required, provided, &code); if (code == MPI_SUCCESS) start_layer();)
 
 /* The arguments between a constructor's first and its result are only handed on. */
 #define BETWEEN_0(P)
@@ -133,27 +133,29 @@ ROUTINE(mpi_init_thread, (MPI_Fint *required, MPI_Fint *provided, MPI_Fint *erro
 #define BETWEEN_4(P) BETWEEN_3(P) P(ANY, d)
 #define BETWEEN_7(P) BETWEEN_4(P) P(ANY, e) P(ANY, f) P(ANY, g)
 #define BETWEEN_8(P) BETWEEN_7(P) P(ANY, h)
-#define CONSTRUCTOR(name, is_child, BETWEEN)                                           \
+#define CONSTRUCTOR(name, parent, origin, BETWEEN)                                     \
     ROUTINE(name, (MPI_Fint *comm, BETWEEN(DECLARE) MPI_Fint *made, MPI_Fint *error),  \
             CALL_HOST(comm, BETWEEN(FORWARD) made, &code);                             \
-            if (code == MPI_SUCCESS)                                                   \
-                core_adopt((handle)PMPI_Comm_f2c(*made), (handle)(is_child ? PMPI_Comm_f2c(*comm) : MPI_COMM_NULL));)
+            if (code == MPI_SUCCESS) core_record((handle)PMPI_Comm_f2c(*made), (handle)parent, origin);)
+#define COPY(name, BETWEEN) CONSTRUCTOR(name, PMPI_Comm_f2c(*comm), DUPLICATE, BETWEEN)
+#define CHILD(name, BETWEEN) CONSTRUCTOR(name, PMPI_Comm_f2c(*comm), REGROUPED, BETWEEN)
+#define ROOT(name, BETWEEN) CONSTRUCTOR(name, MPI_COMM_NULL, REGROUPED, BETWEEN)
 
-CONSTRUCTOR(mpi_comm_dup, true, BETWEEN_0)
-CONSTRUCTOR(mpi_comm_dup_with_info, true, BETWEEN_1)
-CONSTRUCTOR(mpi_comm_create, true, BETWEEN_1)
-CONSTRUCTOR(mpi_comm_create_group, false, BETWEEN_2)
-CONSTRUCTOR(mpi_comm_split, true, BETWEEN_2)
-CONSTRUCTOR(mpi_comm_split_type, true, BETWEEN_3)
-CONSTRUCTOR(mpi_intercomm_create, false, BETWEEN_4)
-CONSTRUCTOR(mpi_intercomm_merge, true, BETWEEN_1)
-CONSTRUCTOR(mpi_cart_create, true, BETWEEN_4)
-CONSTRUCTOR(mpi_cart_sub, true, BETWEEN_1)
-CONSTRUCTOR(mpi_graph_create, true, BETWEEN_4)
-CONSTRUCTOR(mpi_dist_graph_create, true, BETWEEN_7)
-CONSTRUCTOR(mpi_dist_graph_create_adjacent, true, BETWEEN_8)
+COPY(mpi_comm_dup, BETWEEN_0)
+COPY(mpi_comm_dup_with_info, BETWEEN_1)
+CHILD(mpi_comm_create, BETWEEN_1)
+ROOT(mpi_comm_create_group, BETWEEN_2)
+CHILD(mpi_comm_split, BETWEEN_2)
+CHILD(mpi_comm_split_type, BETWEEN_3)
+ROOT(mpi_intercomm_create, BETWEEN_4)
+CHILD(mpi_intercomm_merge, BETWEEN_1)
+CHILD(mpi_cart_create, BETWEEN_4)
+CHILD(mpi_cart_sub, BETWEEN_1)
+CHILD(mpi_graph_create, BETWEEN_4)
+CHILD(mpi_dist_graph_create, BETWEEN_7)
+CHILD(mpi_dist_graph_create_adjacent, BETWEEN_8)
 
-#define DUPLICATE(call)                      \
+#define BEGIN_COPY(call)                     \
     MPI_Comm copy = MPI_COMM_NULL;           \
     MPI_Request started = MPI_REQUEST_NULL;  \
     code = call;                             \
@@ -161,11 +163,13 @@ CONSTRUCTOR(mpi_dist_graph_create_adjacent, true, BETWEEN_8)
     *request = PMPI_Request_c2f(started);
 
 ROUTINE(mpi_comm_idup, (MPI_Fint *comm, MPI_Fint *made, MPI_Fint *request, MPI_Fint *error),
-        DUPLICATE(MPI_Comm_idup(PMPI_Comm_f2c(*comm), &copy, &started)))
+        BEGIN_COPY(MPI_Comm_idup(PMPI_Comm_f2c(*comm), &copy, &started)))
 #if MPI_VERSION >= 4 || (defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5)
 ROUTINE(mpi_comm_idup_with_info, (MPI_Fint *comm, MPI_Fint *info, MPI_Fint *made, MPI_Fint *request, MPI_Fint *error),
-        DUPLICATE(MPI_Comm_idup_with_info(PMPI_Comm_f2c(*comm), PMPI_Info_f2c(*info), &copy, &started)))
+        BEGIN_COPY(MPI_Comm_idup_with_info(PMPI_Comm_f2c(*comm), PMPI_Info_f2c(*info), &copy, &started)))
 #endif
+
+ROUTINE(mpi_comm_free, (MPI_Fint *comm, MPI_Fint *error), before_free(PMPI_Comm_f2c(*comm)); CALL_HOST(comm, &code);)
 
 IN_BOTH(mpi_op_create, (routine *function, MPI_Fint *commutes, MPI_Fint *op, MPI_Fint *error),
         CALL_HOST(function, commutes, op, &code);

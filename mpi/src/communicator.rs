@@ -1,45 +1,46 @@
 //! From a communicator to its team.
 //!
-//! A communicator is *enrolled* when its ranks have agreed on a key and all hold a seat. Agreeing waits for every rank,
-//! so it happens where the program waits anyway: in the constructor, or else in the first blocking collective. The team
-//! is opened by the first collective after that, so a communicator that has none costs only a small record.
+//! A constructor leaves a small record with a key, which each rank derives for itself from the parent's key and the
+//! number of constructors that the parent has seen. The first collective opens the team, and waits for nobody either.
+//!
+//! Only a constructor makes a record, and freeing removes it. So a handle that the host uses again never finds an old
+//! team, and calls on a handle without a record go to the host.
 
 use crate::compare::Turns;
 use crate::host::{self, Class, Groups, Handle};
 use crate::layer::Layer;
+use crate::quota::{self, Counted, Need};
 use crate::report::{Reason, Refusal, Result};
-use crate::seat::{Need, Offer, Seat, Seated};
 use crate::translate::Workspace;
-use allhands_coll::shape::Collective;
-use allhands_engine::call::{Call, Memory, Reduction};
-use allhands_engine::engine::{CallId, Purpose};
+use allhands_engine::engine::mix;
 use allhands_engine::team::Team;
-use allhands_kernels::reduce::{Datatype, Operator};
 use allhands_transport::WorldRank;
-use std::cell::UnsafeCell;
-use std::ffi::CStr;
+use std::cell::{Cell, UnsafeCell};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 /// The longest name that errors show.
 const NAME_BYTES: usize = 64;
 
-/// A communicator that has a team. Requests keep it alive after the program has freed it.
+/// A communicator that has a team. Requests and duplicates may keep it after the program has freed it.
 pub(crate) struct Communicator {
-    pub(crate) team: Seated<Team>,
+    pub(crate) team: Counted<Team>,
     pub(crate) handle: Handle,
     pub(crate) groups: Groups,
-    /// With the members, this tells the team from every other of the job.
+    /// The same on all its ranks, and on no other communicator of the job.
     pub(crate) key: u64,
+    first_member: WorldRank,
     /// It is used only during a blocking collective.
     pub(crate) turns: UnsafeCell<Turns>,
     pub(crate) is_freed: AtomicBool,
+    /// How many requests name it. [`crate::request::Requests`] counts them, under its lock.
+    pub(crate) requests: Cell<usize>,
     /// It is used only while a collective starts, which MPI allows one thread at a time.
     pub(crate) workspace: UnsafeCell<Workspace>,
 }
 
-// SAFETY: see `workspace`; the rest is shared safely.
+// SAFETY: see `turns`, `requests` and `workspace`; the rest is shared safely.
 unsafe impl Sync for Communicator {}
 
 impl Communicator {
@@ -55,36 +56,41 @@ impl Communicator {
     }
 }
 
-/// How far a handle has come.
-#[derive(Default)]
-pub(crate) enum Standing {
-    #[default]
-    Unknown,
+/// How a communicator was made. `enum origin` in the shim.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+#[expect(dead_code, reason = "the shim makes the values")]
+pub(crate) enum Origin {
+    Regrouped,
+    Duplicate,
+    /// By `MPI_Comm_idup`, so the host must not be asked about it yet.
+    UnfinishedDuplicate,
+}
+
+/// What the layer knows of a handle.
+pub(crate) struct Record {
+    state: State,
+    /// The parts of one split share it. Their ranks tell them apart, and so they do their descendants.
+    key: u64,
+    /// The constructors that have been called on it.
+    children: u64,
+}
+
+enum State {
+    Open(Arc<Communicator>),
+    /// It may know a communicator of the same ranks, which spares looking them up.
+    Unopened(Option<Arc<Communicator>>),
     Passed(Reason),
-    Enrolled(u64, Seat),
-    Served(Arc<Communicator>),
 }
 
-/// The agreement for a communicator from `MPI_Comm_idup`, which runs in the background on its parent's team.
-pub(crate) struct Inheritance {
-    offer: Offer,
-    running: Option<(Arc<Communicator>, CallId)>,
-}
-
-impl Inheritance {
-    /// Waits until the engine has let go of the terms. All ranks have started the call if the communicator exists.
-    pub(crate) fn settle(&mut self, layer: &Layer) {
-        if let Some((parent, ticket)) = self.running.take()
-            && layer.progress.wait(&parent.team, ticket).is_err()
-        {
-            self.offer.terms[1] = 1;
-        }
-    }
+/// `mix` is symmetric, so without its first round small keys and numbers would collide.
+fn derive(key: u64, number: u64) -> u64 {
+    mix(mix(key, u64::MAX / 3), number)
 }
 
 /// Every `handle` here is a live communicator on which the calling thread alone may make a collective call.
 impl Layer {
-    /// Finds the team for a collective call, which `may_wait` for the other ranks.
+    /// Finds the team for a collective call. Only under a limit on teams does it matter whether the call `may_wait`.
     #[inline(always)]
     pub(crate) unsafe fn communicator(&self, handle: Handle, may_wait: bool) -> Result<&Arc<Communicator>> {
         // SAFETY: the caller's promise.
@@ -95,140 +101,142 @@ impl Layer {
     #[inline(always)]
     pub(crate) unsafe fn served(&self, handle: Handle) -> Option<&Arc<Communicator>> {
         // SAFETY: the caller's promise.
-        match unsafe { &*self.communicators.get(handle)?.get() } {
-            Standing::Served(communicator) => Some(communicator),
+        match unsafe { &(*self.communicators.get(handle)?.get()).state } {
+            State::Open(communicator) => Some(communicator),
             _ => None,
         }
     }
 
-    #[cold]
+    #[inline(never)]
     unsafe fn serve(&self, handle: Handle, may_wait: bool) -> Result<&Arc<Communicator>> {
-        if handle == self.constants.null_communicator || handle == 0 {
-            return Err(Refusal::Pass(Reason::NotRunning));
-        }
         // SAFETY: the caller's promise, for all of this function.
         unsafe {
-            let standing = self.standing(handle);
-            if let Standing::Unknown = *standing {
-                let inheritance = host::host_inheritance(handle).cast::<Inheritance>().as_mut();
-                let inherited = inheritance.and_then(|it| {
-                    it.settle(self);
-                    it.offer.conclude()
-                });
-                let groups = host::host_groups(handle);
-                *standing = match inherited {
-                    Some((key, seat)) => Standing::Enrolled(key, seat),
-                    None if members(handle).is_none() => Standing::Passed(Reason::Foreign),
-                    None if may_wait || groups.size + groups.remote_size == 1 => (self.agree(handle, Need::Now)?)
-                        .map_or(Standing::Passed(Reason::TooMany), |(key, seat)| Standing::Enrolled(key, seat)),
-                    None => return Err(Refusal::Pass(Reason::NotEnrolled)),
+            let record = &mut *self.communicators.get(handle).ok_or(Refusal::Pass(Reason::Unknown))?.get();
+            if let State::Unopened(like) = &record.state {
+                if self.quota.is_limited() && !may_wait && handle != self.constants.alone {
+                    return Err(Refusal::Pass(Reason::TooMany));
+                }
+                record.state = match self.open(handle, record.key, like.as_deref(), Need::Now) {
+                    Err(Refusal::Pass(reason)) => State::Passed(reason),
+                    opened => State::Open(opened?),
                 };
-                host::host_watch(handle);
             }
-            *standing = match std::mem::take(&mut *standing) {
-                Standing::Enrolled(key, seat) => Standing::Served(self.open(handle, key, seat)?),
-                other => other,
-            };
-            match &*standing {
-                Standing::Served(communicator) => Ok(communicator),
-                Standing::Passed(reason) => Err(Refusal::Pass(*reason)),
-                Standing::Unknown | Standing::Enrolled(..) => unreachable!("both have been dealt with"),
+            match &record.state {
+                State::Open(communicator) => Ok(communicator),
+                State::Passed(reason) => Err(Refusal::Pass(*reason)),
+                State::Unopened(_) => unreachable!("it has just been opened"),
             }
         }
     }
 
-    fn standing(&self, handle: Handle) -> *mut Standing {
-        self.communicators.get(handle).unwrap_or_else(|| self.communicators.insert(handle, Default::default())).get()
+    unsafe fn open(
+        &self,
+        handle: Handle,
+        key: u64,
+        like: Option<&Communicator>,
+        need: Need,
+    ) -> Result<Arc<Communicator>> {
+        // SAFETY: the caller's promise, for all of this function.
+        let (permit, name) = unsafe { (self.quota.permit(handle, need)?, self.name(handle, key)) };
+        let (team, groups, first_member) = if let Some(like) = like {
+            (self.progress.enter(|_| like.team.open_like(key, name)), like.groups, like.first_member)
+        } else {
+            // SAFETY: as above.
+            let (groups, members) = unsafe { (host::host_groups(handle), members(handle)) };
+            let (ranks, first_group) = members.expect("a communicator with a key lies within the world");
+            let first = ranks[0];
+            (self.progress.enter(|runtime| Team::open(runtime.clone(), ranks, first_group, key, name)), groups, first)
+        };
+        let refusal = |cause| Refusal::fail(Class::Other, format_args!("{cause}, or set ALLHANDS_PASS=all"));
+        let (team, key) = (permit.spend_on(team.map_err(refusal)?), derive(key, first_member.0.into()));
+        let (turns, is_freed, requests, workspace) = Default::default();
+        Ok(Arc::new(Communicator { team, handle, groups, key, first_member, turns, is_freed, requests, workspace }))
     }
 
-    /// Waits for the communicator's ranks, and returns a key and a seat if all have one.
-    pub(crate) unsafe fn agree(&self, handle: Handle, need: Need) -> Result<Option<(u64, Seat)>> {
-        let mut offer = self.seats.offer(need);
-        // SAFETY: the caller's promise.
-        match unsafe { host::host_maximum(handle, &mut offer.terms) } {
-            0 => Ok(offer.conclude()),
-            code => Err(Refusal::fail(Class::Other, format_args!("the host's allreduce failed with code {code}"))),
-        }
-    }
-
-    /// As [`Layer::agree`], over a team that exists already.
-    pub(crate) fn agree_within(&self, communicator: &Communicator) -> Result<Option<Seat>> {
-        let mut offer = self.seats.offer(Need::Now);
-        // Each group of an intercommunicator hears only of the other, so it takes a second round to hear of itself.
-        for _ in 0..=usize::from(communicator.is_inter()) {
-            let mine = offer.terms;
-            let call = Call { input: Memory::unbounded(mine.as_ptr().cast()), ..maximum(&mut offer.terms) };
-            // SAFETY: both arrays outlive the call.
-            self.progress.enter(|_| unsafe { communicator.team.run_for(&call, Purpose::MakeTeam) })?;
-            offer.terms[1] |= mine[1];
-        }
-        Ok(offer.conclude().map(|(_, seat)| seat))
-    }
-
-    unsafe fn open(&self, handle: Handle, key: u64, seat: Seat) -> Result<Arc<Communicator>> {
+    /// What errors call the team.
+    unsafe fn name(&self, handle: Handle, key: u64) -> String {
         let mut name = [0u8; NAME_BYTES];
         // SAFETY: the caller's promise, and the buffer's length is given.
-        let (groups, members) = unsafe {
-            host::host_name(handle, name.as_mut_ptr().cast(), NAME_BYTES);
-            (host::host_groups(handle), members(handle))
-        };
-        let name = match CStr::from_bytes_until_nul(&name).unwrap_or_default() {
+        match unsafe { host::host_name(handle, name.as_mut_ptr(), NAME_BYTES) } {
             _ if handle == self.constants.world => "world".to_owned(),
-            name if name.is_empty() => format!("#{key}"),
-            name => name.to_string_lossy().into_owned(),
-        };
-        let (ranks, first_group) = members.expect("an enrolled communicator lies within the world");
-        let team = self.progress.enter(|runtime| Team::open(runtime.clone(), ranks, first_group, key, name))?;
-        let (is_freed, turns, workspace) = Default::default();
-        Ok(Arc::new(Communicator { team: seat.occupy(team), handle, groups, key, turns, is_freed, workspace }))
+            0 => format!("#{}", key as u16),
+            bytes => String::from_utf8_lossy(&name[..bytes]).into_owned(),
+        }
     }
 
-    /// Enrols a communicator that a blocking constructor has just made, from `parent` alone if that is given.
-    pub(crate) unsafe fn adopt(&self, handle: Handle, parent: Handle) {
+    /// Records the predefined communicators, and opens the world's team.
+    pub(crate) unsafe fn record_predefined(&self) {
+        for (handle, key) in [(self.constants.world, 0), (self.constants.alone, 1)] {
+            self.communicators.insert(handle, Record { state: State::Unopened(None), key, children: 0 }.into());
+        }
+        // SAFETY: the caller's promise. A failure comes again in the first collective.
+        _ = unsafe { self.serve(self.constants.world, true) };
+    }
+
+    /// Records what a constructor has returned, which may be null. The call was collective over `parent` unless that
+    /// is null.
+    pub(crate) unsafe fn record(&self, handle: Handle, parent: Handle, origin: Origin) {
+        let (is_finished, is_limited) = (origin != Origin::UnfinishedDuplicate, self.quota.is_limited());
         // SAFETY: the caller's promise, for both communicators.
         unsafe {
-            let parent = self.communicators.get(parent).map(|standing| &*standing.get());
-            // Looking ranks up can take the host a time that is quadratic in their number.
-            let is_native = matches!(parent, Some(Standing::Enrolled(..) | Standing::Served(_)));
-            if (is_native || members(handle).is_some())
-                && let Ok(Some((key, seat))) = self.agree(handle, Need::Perhaps)
-            {
-                *self.standing(handle) = Standing::Enrolled(key, seat);
+            let derived = self.communicators.get(parent).map(|parent| &mut *parent.get()).and_then(|parent| {
+                parent.children += 1;
+                (!matches!(parent.state, State::Passed(Reason::Foreign))).then(|| derive(parent.key, parent.children))
+            });
+            if handle == self.constants.null_communicator || derived.is_none() && !is_finished {
+                return;
+            }
+            let like = (origin != Origin::Regrouped && derived.is_some()).then(|| self.model(parent)).flatten();
+            let (key, mut state) = match derived.map_or_else(|| self.agree_on_key(handle), Ok) {
+                Ok(key) => (key, State::Unopened(None)),
+                Err(reason) => (0, State::Passed(reason)),
+            };
+            if let State::Unopened(_) = state {
+                // The ranks must agree on a permit, and can do so now at no risk of waiting where the host would not.
+                let opened =
+                    (is_limited && is_finished).then(|| self.open(handle, key, like.as_deref(), Need::Perhaps));
+                state = opened.and_then(Result::ok).map_or(State::Unopened(like), State::Open);
+            }
+            if is_finished {
                 host::host_watch(handle);
+            }
+            // A constructor that reaches the layer through both its Fortran and its C name is recorded twice.
+            self.forget(handle);
+            self.communicators.insert(handle, Record { state, key, children: 0 }.into());
+        }
+    }
+
+    /// An open communicator of the same ranks as `handle`, for its duplicates to share their members with.
+    unsafe fn model(&self, handle: Handle) -> Option<Arc<Communicator>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &(*self.communicators.get(handle)?.get()).state {
+                State::Unopened(Some(like)) => Some(like.clone()),
+                _ => self.communicator(handle, false).ok().cloned(),
             }
         }
     }
 
-    /// Starts the agreement for a duplicate of `handle`, without waiting.
-    pub(crate) unsafe fn bequeath(&self, handle: Handle) -> Option<Box<Inheritance>> {
+    /// A key for a communicator that has no parent to derive one from. This waits for its ranks, as its constructor did.
+    unsafe fn agree_on_key(&self, handle: Handle) -> std::result::Result<u64, Reason> {
+        static PROPOSALS: AtomicU64 = AtomicU64::new(0);
         // SAFETY: the caller's promise.
-        let parent = unsafe { self.communicator(handle, false) }.ok().filter(|parent| !parent.is_inter())?;
-        let mut inheritance = Box::new(Inheritance { offer: self.seats.offer(Need::Perhaps), running: None });
-        let call = Call { in_place: true, ..maximum(&mut inheritance.offer.terms) };
-        // SAFETY: the terms are boxed, and are left alone until `settle`.
-        let ticket = self.progress.enter(|_| unsafe { parent.team.start(&call) }).ok()?;
-        inheritance.running = ticket.inspect(|_| self.progress.leave_running()).map(|ticket| (parent.clone(), ticket));
-        Some(inheritance)
-    }
-
-    /// Forgets a communicator that the host is freeing.
-    pub(crate) unsafe fn forget(&self, handle: Handle) {
-        // SAFETY: no call is being made on it.
-        if let Standing::Served(communicator) = unsafe { self.standing(handle).replace(Standing::Unknown) } {
-            communicator.is_freed.store(true, Relaxed);
-            self.requests.release_freed();
+        unsafe {
+            members(handle).ok_or(Reason::Foreign)?;
+            // No other rank proposes the same. The top bit is clear, since some hosts compare as if it were a sign.
+            let rank = host::host_groups(self.constants.world).rank;
+            let proposal = derive(2 + rank as u64, PROPOSALS.fetch_add(1, Relaxed)) >> 1;
+            quota::maximum(handle, proposal).map_err(|_| Reason::Foreign)
         }
     }
-}
 
-/// An allreduce into an offer's terms, which lacks its input.
-fn maximum(terms: &mut [u64; 2]) -> Call<'static> {
-    Call {
-        output: Memory::unbounded(terms.as_mut_ptr().cast()),
-        element_bytes: size_of::<u64>(),
-        count: terms.len(),
-        reduction: Reduction::Builtin(Datatype::U64, Operator::Max),
-        ..Call::new(Collective::Allreduce)
+    /// Forgets a communicator that is being freed, if it has a record.
+    pub(crate) unsafe fn forget(&self, handle: Handle) {
+        // SAFETY: no call is being made on it.
+        let record = unsafe { self.communicators.remove(handle) };
+        if let Some(State::Open(communicator)) = record.map(|it| it.into_inner().state) {
+            self.requests.keep_while_named(communicator);
+        }
     }
 }
 

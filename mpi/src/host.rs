@@ -2,7 +2,7 @@
 //!
 //! Only the program's own threads may call these.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::c_int;
 
 /// A C handle of the host's, whether that is a pointer or an integer.
 pub(crate) type Handle = usize;
@@ -12,6 +12,8 @@ pub(crate) type Handle = usize;
 #[repr(C)]
 pub(crate) struct Constants {
     pub(crate) world: Handle,
+    /// `MPI_COMM_SELF`.
+    pub(crate) alone: Handle,
     pub(crate) null_communicator: Handle,
     pub(crate) in_place: *mut u8,
     pub(crate) root: c_int,
@@ -55,9 +57,8 @@ unsafe extern "C" {
     pub(crate) fn host_maximum(communicator: Handle, values: &mut [u64; 2]) -> c_int;
     pub(crate) fn host_groups(communicator: Handle) -> Groups;
     pub(crate) fn host_world_ranks(communicator: Handle, is_remote: bool, ranks: *mut u32) -> bool;
-    pub(crate) fn host_name(communicator: Handle, name: *mut c_char, bytes: usize);
+    pub(crate) fn host_name(communicator: Handle, name: *mut u8, bytes: usize) -> usize;
     pub(crate) fn host_watch(communicator: Handle);
-    pub(crate) fn host_inheritance(communicator: Handle) -> *mut c_void;
     pub(crate) safe fn host_new_token(token: &mut Handle) -> bool;
     pub(crate) fn host_free_token(token: Handle);
 }

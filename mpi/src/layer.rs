@@ -1,14 +1,14 @@
 //! The layer's state, its start inside `MPI_Init` and its end inside `MPI_Finalize`.
 
-use crate::communicator::Standing;
+use crate::communicator::Record;
 use crate::datatype::Datatypes;
 use crate::directory::Directory;
 use crate::host::{self, Constants};
 use crate::operator::Operator;
 use crate::progress::{self, Progress};
+use crate::quota::{DEFAULT_MAX_TEAMS, Quota};
 use crate::report::{self, say};
 use crate::request::Requests;
-use crate::seat::{Need, Seats};
 use crate::{compare, routing};
 use allhands_engine::engine::Config;
 use allhands_engine::team::{Runtime, Threads};
@@ -25,6 +25,9 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 const GPU_RUNTIMES: [&str; 5] =
     ["libcuda.so", "libcudart.so", "libamdhip64.so", "libhsa-runtime64.so", "libze_loader.so"];
 
+/// A wait keeps the host moving, but a program's collectives may never have to wait. So one in this many does too.
+const CALLS_PER_POKE: u64 = 256;
+
 /// Null unless allhands is running. MPI orders its own start and end with every other call.
 static LAYER: AtomicPtr<Layer> = AtomicPtr::new(null_mut());
 static PRINTS_REPORT: AtomicBool = AtomicBool::new(false);
@@ -34,9 +37,9 @@ pub(crate) struct Layer {
     /// Whether several of the program's threads may call at once.
     pub(crate) is_threaded: bool,
     pub(crate) progress: Arc<Progress>,
-    pub(crate) seats: Arc<Seats>,
+    pub(crate) quota: Arc<Quota>,
     pub(crate) requests: Requests,
-    pub(crate) communicators: Directory<UnsafeCell<Standing>>,
+    pub(crate) communicators: Directory<UnsafeCell<Record>>,
     pub(crate) datatypes: Datatypes,
     pub(crate) operators: Directory<Operator>,
 }
@@ -48,14 +51,22 @@ impl Layer {
         unsafe { LAYER.load(Relaxed).as_ref() }
     }
 
+    /// Notes a call that the layer has served.
+    #[inline(always)]
+    pub(crate) fn count_handled(&self) {
+        if report::count_handled(self.is_threaded).is_multiple_of(CALLS_PER_POKE) {
+            host::host_poke();
+        }
+    }
+
     /// Starts allhands on every rank of the world, or on none.
     ///
     /// # Safety
     /// The host has just started, with the thread level that `is_threaded` says.
     pub(crate) unsafe fn start(constants: Constants, is_threaded: bool) {
         // SAFETY: the world exists.
-        let host::Groups { rank, size, .. } = unsafe { host::host_groups(constants.world) };
-        let environment = Environment::from_process();
+        let rank = unsafe { host::host_groups(constants.world) }.rank;
+        let environment = Environment::from_process().or("ALLHANDS_MAX_TEAMS", DEFAULT_MAX_TEAMS.to_string());
         // `join` reads the same variables again, and tells every rank if one is wrong.
         let config = Config::read(&mut environment.clone()).unwrap_or_default();
         PRINTS_REPORT.store(rank == 0 && config.report, Relaxed);
@@ -75,7 +86,7 @@ impl Layer {
         let layer = Box::new(Self {
             constants,
             is_threaded,
-            seats: Seats::new(config.max_channels, rank as u64, size as u64, progress.clone()),
+            quota: Quota::new(config.max_channels, progress.clone()),
             progress,
             requests: Requests::new(is_threaded),
             communicators: Directory::default(),
@@ -83,9 +94,7 @@ impl Layer {
             operators: Directory::default(),
         });
         // SAFETY: every rank is here, and nothing else uses the world yet.
-        if let Ok(Some((key, seat))) = unsafe { layer.agree(constants.world, Need::Now) } {
-            layer.communicators.insert(constants.world, Standing::Enrolled(key, seat).into());
-        }
+        unsafe { layer.record_predefined() };
         LAYER.store(Box::into_raw(layer), Relaxed);
         // SAFETY: every rank is here.
         unsafe { compare::begin(since) };

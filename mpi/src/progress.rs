@@ -2,15 +2,15 @@
 //!
 //! A program may leave a call unfinished and then sit in a host call that cannot be polled, while a peer waits for it.
 //! So a thread dozes while anything is unfinished, and advances the engine whenever it finds the program outside the
-//! layer. It never calls MPI, it does not exist before the first such call, and it sleeps for good when all is done.
+//! layer. It never calls MPI or a user's operator, it does not exist before the first such call, and it sleeps for good
+//! when all is done.
 //!
 //! Unless the program is threaded, the engine has no lock. The two sides exclude each other by Dekker's flags, and the
 //! helper pays for both sides' fences with `membarrier`.
 
 use crate::report::say;
-use allhands_engine::engine::CallId;
-use allhands_engine::team::{Runtime, Team};
-use allhands_engine::{Result, engine::Engine};
+use allhands_engine::engine::Engine;
+use allhands_engine::team::Runtime;
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::thread::{MembarrierCommand, membarrier};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -27,6 +27,12 @@ const SHORTEST_NAP: Duration = Duration::from_micros(30);
 /// Whether a call may be unfinished. The shim reads it, to leave the host's calls alone otherwise.
 #[unsafe(export_name = "core_is_busy")]
 static IS_BUSY: AtomicBool = AtomicBool::new(false);
+
+/// Notes that no call is unfinished.
+#[inline(always)]
+pub(crate) fn note_idle() {
+    IS_BUSY.store(false, Relaxed);
+}
 
 /// Whether an engine without a lock can be shared with the helper.
 pub(crate) fn can_spare_lock() -> bool {
@@ -92,22 +98,9 @@ impl Progress {
         }
     }
 
-    /// Advances every team once, and says whether anything moved.
+    /// Advances the unfinished calls, and says whether anything moved.
     pub(crate) fn advance(&self) -> bool {
         self.enter(advance)
-    }
-
-    /// Waits for a call that was left running.
-    #[inline]
-    pub(crate) fn wait(&self, team: &Team, ticket: CallId) -> Result<()> {
-        self.enter(|runtime| {
-            runtime.wait(|engine| engine.outcome(team.channel(), ticket).inspect(|_| note_if_busy(engine)))
-        })
-    }
-
-    /// How a call ended, if it has.
-    pub(crate) fn outcome(&self, team: &Team, ticket: CallId) -> Option<Result<()>> {
-        self.enter(|runtime| runtime.with(|engine| engine.outcome(team.channel(), ticket)))
     }
 
     /// Ends the helper for good.
@@ -184,15 +177,17 @@ fn advance(runtime: &Arc<Runtime>) -> bool {
     let moved = runtime.with(|engine| engine.progress(0));
     // Only `test` keeps watch for mismatches, stalls and deaths.
     if moved {
-        runtime.with(note_if_busy)
+        runtime.with(note_if_idle)
     } else {
-        runtime.test(note_if_busy)
+        runtime.test(note_if_idle)
     }
     moved
 }
 
 /// This runs under the engine's lock, so it cannot undo the `leave_running` of a later call.
 #[inline(always)]
-fn note_if_busy(engine: &mut Engine) {
-    IS_BUSY.store(!engine.is_idle(), Relaxed);
+fn note_if_idle(engine: &mut Engine) {
+    if engine.is_idle() {
+        note_idle();
+    }
 }

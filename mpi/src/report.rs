@@ -16,7 +16,7 @@ pub(crate) enum Reason {
     Neighbourhood,
     Foreign,
     TooMany,
-    NotEnrolled,
+    Unknown,
     Operator,
     Element,
     Deferred,
@@ -29,7 +29,7 @@ const EXPLANATIONS: &[&str] = &[
     "neighbourhood collectives are not served",
     "the communicator has processes from outside MPI_COMM_WORLD",
     "too many communicators and persistent calls were in use; raise ALLHANDS_MAX_TEAMS",
-    "non-blocking calls came first on a communicator that is set up by its first blocking one",
+    "the communicator was being freed, or came from a call that the layer does not see",
     "the operator is not served on that datatype",
     "the elements of a reduction were empty or over 64 KiB",
     "a reduction with a user's operator was non-blocking or persistent",
@@ -65,13 +65,16 @@ impl From<Error> for Refusal {
 static HANDLED: AtomicU64 = AtomicU64::new(0);
 static PASSED: [AtomicU64; EXPLANATIONS.len()] = [const { AtomicU64::new(0) }; EXPLANATIONS.len()];
 
+/// Returns the new count.
 #[inline(always)]
-pub(crate) fn count_handled(is_threaded: bool) {
+pub(crate) fn count_handled(is_threaded: bool) -> u64 {
     if is_threaded {
-        HANDLED.fetch_add(1, Relaxed);
+        HANDLED.fetch_add(1, Relaxed) + 1
     } else {
         // A locked addition would wait for the stores to shared memory that the call has just made.
-        HANDLED.store(HANDLED.load(Relaxed) + 1, Relaxed);
+        let count = HANDLED.load(Relaxed) + 1;
+        HANDLED.store(count, Relaxed);
+        count
     }
 }
 

@@ -3,16 +3,19 @@
 //! The program holds a *token*: a generalized request of the host's that never completes, and that the layer reuses.
 //! So the handle is unique and converts to Fortran like any other, and yet a warm call costs the host nothing.
 
+use crate::arguments::Name;
 use crate::communicator::Communicator;
 use crate::directory::Directory;
 use crate::host::{self, Class, Handle};
 use crate::layer::Layer;
+use crate::progress;
+use crate::quota::Counted;
 use crate::report::{Refusal, Result};
-use crate::seat::Seated;
 use crate::staging::Staging;
 use allhands_engine::engine::CallId;
-use allhands_engine::team::{Persistent, Team};
+use allhands_engine::team::Persistent;
 use std::cell::UnsafeCell;
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
@@ -21,51 +24,50 @@ use std::sync::{Arc, Mutex};
 #[unsafe(export_name = "core_tokens_in_use")]
 static TOKENS_IN_USE: AtomicUsize = AtomicUsize::new(0);
 
-#[derive(Default)]
+#[derive(Clone, Copy)]
 pub(crate) enum State {
-    #[default]
     Inactive,
     Running(CallId),
     /// The engine has finished, but the stages have not been drained.
     Arrived,
-    Over(Result<()>),
+    Over,
+}
+
+/// How far a caller goes to learn whether a call has ended.
+#[derive(Clone, Copy)]
+pub(crate) enum Effort {
+    Look,
+    Test,
+    Wait,
 }
 
 /// A token and what it stands for. MPI lets one thread at a time use a request.
 pub(crate) struct Request {
     pub(crate) token: Handle,
+    /// The call that made it, unless it is new.
+    pub(crate) name: Option<Name>,
     pub(crate) state: State,
+    /// Why a call that is over has failed.
+    pub(crate) failure: Option<Box<Refusal>>,
     /// Before the stages, whose registration it ends.
-    pub(crate) persistent: Option<Seated<Persistent>>,
+    pub(crate) persistent: Option<Counted<Persistent>>,
     pub(crate) staging: Option<Box<Staging>>,
-    /// A spare token keeps it until the program frees it, since counting references would drain the store buffer.
-    pub(crate) communicator: Option<Arc<Communicator>>,
+    /// Null while the token is spare. It is not an `Arc`, whose locked counting would drain the store buffer.
+    communicator: *const Communicator,
 }
 
 impl Request {
-    /// The ticket to wait for, if any, of an active request that has no stages and is not persistent.
+    /// That of a request in use.
     #[inline(always)]
-    pub(crate) fn plain_wait(&self) -> Option<Option<CallId>> {
-        match self.state {
-            _ if self.persistent.is_some() || self.staging.is_some() => None,
-            State::Running(ticket) => Some(Some(ticket)),
-            State::Arrived => Some(None),
-            State::Inactive | State::Over(_) => None,
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn team(&self) -> &Team {
-        match &self.persistent {
-            Some(persistent) => persistent.team(),
-            None => &self.communicator.as_ref().expect("the token is in use").team,
-        }
+    pub(crate) fn communicator(&self) -> &Communicator {
+        // SAFETY: a communicator is kept while a request names it.
+        unsafe { self.communicator.as_ref() }.expect("the token is in use")
     }
 
     /// Records how a start went.
     #[inline(always)]
-    pub(crate) fn started(&mut self, layer: &Layer, ticket: Option<CallId>) {
-        self.state = ticket.inspect(|_| layer.progress.leave_running()).map_or(State::Arrived, State::Running);
+    pub(crate) fn started(&mut self, layer: &Layer, call: Option<CallId>) {
+        self.state = call.inspect(|_| layer.progress.leave_running()).map_or(State::Arrived, State::Running);
     }
 
     /// Starts a persistent call.
@@ -73,31 +75,44 @@ impl Request {
     /// # Safety
     /// Its buffers are valid until it is over.
     pub(crate) unsafe fn start(&mut self, layer: &Layer) -> Result<()> {
-        let (Some(persistent), State::Inactive) = (&self.persistent, &self.state) else {
+        let (Some(persistent), State::Inactive) = (&self.persistent, self.state) else {
             return Err(Refusal::fail(Class::Request, "only a persistent request that is inactive can be started"));
         };
         // SAFETY: the caller's promise.
-        let ticket = unsafe {
+        let call = unsafe {
             self.staging.as_mut().map_or(Ok(()), |staging| staging.fill())?;
             layer.progress.enter(|_| persistent.start())?
         };
-        self.started(layer, ticket);
+        self.started(layer, call);
         Ok(())
     }
 
-    /// Moves an active request to [`State::Over`] if its call has ended, or once it has if this `may_wait`.
+    /// Moves an active request to [`State::Over`] if its call has ended.
     #[inline(always)]
-    pub(crate) fn settle(&mut self, layer: &Layer, may_wait: bool) {
-        let outcome = match self.state {
-            State::Running(ticket) if may_wait => Some(layer.progress.wait(self.team(), ticket)),
-            State::Running(ticket) => layer.progress.outcome(self.team(), ticket),
-            State::Arrived => Some(Ok(())),
-            State::Inactive | State::Over(_) => None,
-        };
-        if let Some(outcome) = outcome {
+    pub(crate) fn settle(&mut self, layer: &Layer, effort: Effort) {
+        match self.state {
+            State::Running(call) => {
+                let team = self.persistent.as_ref().map_or_else(|| &*self.communicator().team, |it| it.team());
+                let outcome = layer.progress.enter(|runtime| match effort {
+                    Effort::Look => runtime.with(|engine| engine.outcome(team.channel(), call)),
+                    Effort::Test => team.test(call),
+                    Effort::Wait => Some(team.wait(call)),
+                });
+                match outcome {
+                    None => return,
+                    Some(Ok(())) => {}
+                    Some(Err(error)) => self.failure = Some(Box::new(error.into())),
+                }
+            }
+            State::Arrived => {}
+            State::Inactive | State::Over => return,
+        }
+        self.state = State::Over;
+        if let Some(staging) = &mut self.staging
+            && self.failure.is_none()
+        {
             // SAFETY: the call is over, and its buffers are valid until the program learns so.
-            let drain = |()| self.staging.as_mut().map_or(Ok(()), |staging| unsafe { staging.drain() });
-            self.state = State::Over(outcome.map_err(Refusal::from).and_then(drain));
+            self.failure = unsafe { staging.drain() }.err().map(Box::new);
         }
     }
 }
@@ -109,17 +124,24 @@ impl Drop for Request {
     }
 }
 
+#[derive(Default)]
+struct Pool {
+    spare: Vec<*mut Request>,
+    /// The communicators that the program has freed, and that requests still name.
+    freed: BTreeMap<*const Communicator, Arc<Communicator>>,
+}
+
 /// Every token. There are as many as the program has held at once.
 pub(crate) struct Requests {
     all: Directory<UnsafeCell<Request>>,
-    spare: UnsafeCell<Vec<*mut Request>>,
-    /// Guards `spare` in a threaded program.
+    pool: UnsafeCell<Pool>,
+    /// Guards the pool and the communicators' counts in a threaded program.
     lock: Option<Mutex<()>>,
 }
 
 impl Requests {
     pub(crate) fn new(is_threaded: bool) -> Self {
-        Self { all: Directory::default(), spare: Default::default(), lock: is_threaded.then(Mutex::default) }
+        Self { all: Directory::default(), pool: Default::default(), lock: is_threaded.then(Mutex::default) }
     }
 
     #[inline(always)]
@@ -128,56 +150,91 @@ impl Requests {
     }
 
     #[inline(always)]
-    fn with_spare<R>(&self, change: isize, action: impl FnOnce(&mut Vec<*mut Request>) -> R) -> R {
-        let _guard = self.lock.as_ref().map(|lock| lock.lock().expect("no holder panics"));
-        TOKENS_IN_USE.store(TOKENS_IN_USE.load(Relaxed).wrapping_add_signed(change), Relaxed);
+    fn with_pool<R>(&self, action: impl FnOnce(&mut Pool) -> R) -> R {
+        #[inline(never)]
+        fn locked<R>(lock: &Mutex<()>, action: impl FnOnce() -> R) -> R {
+            let _guard = lock.lock().expect("no holder panics");
+            action()
+        }
         // SAFETY: the lock is held, or the program calls MPI from one thread at a time.
-        action(unsafe { &mut *self.spare.get() })
+        let action = || action(unsafe { &mut *self.pool.get() });
+        match &self.lock {
+            Some(lock) => locked(lock, action),
+            None => action(),
+        }
     }
 
     /// An inactive request on `communicator`.
     #[inline(always)]
-    pub(crate) fn take(&self, communicator: &Arc<Communicator>) -> Result<*mut Request> {
-        let request = self.with_spare(1, Vec::pop).map_or_else(|| self.create(), Ok)?;
-        // SAFETY: nobody else knows a spare request.
-        let kept = unsafe { &mut (*request).communicator };
-        if !kept.as_ref().is_some_and(|kept| Arc::ptr_eq(kept, communicator)) {
-            *kept = Some(communicator.clone());
+    pub(crate) fn take(&self, communicator: &Communicator, name: Name) -> Result<*mut Request> {
+        loop {
+            let taken = self.with_pool(|pool| {
+                let request = pool.spare.pop()?;
+                // SAFETY: nobody else knows a spare request.
+                unsafe { ((*request).communicator, (*request).name) = (communicator, Some(name)) };
+                communicator.requests.set(communicator.requests.get() + 1);
+                TOKENS_IN_USE.store(TOKENS_IN_USE.load(Relaxed) + 1, Relaxed);
+                Some(request)
+            });
+            match taken {
+                Some(request) => return Ok(request),
+                None => self.add_spare()?,
+            }
         }
-        Ok(request)
     }
 
     #[cold]
-    fn create(&self) -> Result<*mut Request> {
+    fn add_spare(&self) -> Result<()> {
         let mut token = 0;
         if !host::host_new_token(&mut token) {
-            return self.with_spare(-1, |_| Err(Refusal::fail(Class::NoMemory, "the host has run out of requests")));
+            return Err(Refusal::fail(Class::NoMemory, "the host has run out of requests"));
         }
-        let request = Request { token, state: State::Inactive, persistent: None, staging: None, communicator: None };
-        Ok(self.all.insert(token, request.into()).get())
+        let (name, failure, persistent, staging) = Default::default();
+        let request = Request {
+            token,
+            name,
+            state: State::Inactive,
+            failure,
+            persistent,
+            staging,
+            communicator: std::ptr::null(),
+        };
+        let request = self.all.insert(token, request.into()).get();
+        self.with_pool(|pool| pool.spare.push(request));
+        Ok(())
     }
 
-    /// Takes back a request whose call is not running.
+    /// Takes back an inactive request. A program that completes a copy of a handle gives one back twice.
     #[inline(always)]
     pub(crate) fn give_back(&self, request: &mut Request) {
-        request.state = State::Inactive;
         if request.persistent.is_some() || request.staging.is_some() {
             (request.persistent, request.staging) = Default::default();
         }
+        // SAFETY: a communicator is kept while a request names it.
+        let Some(communicator) = (unsafe { std::mem::take(&mut request.communicator).as_ref() }) else { return };
         // A freed communicator is dropped here, outside the lock.
-        _ = self.with_spare(-1, |spare| {
-            spare.push(request);
-            request.communicator.take_if(|it| it.is_freed.load(Relaxed))
+        _ = self.with_pool(|pool| {
+            pool.spare.push(request);
+            let tokens = TOKENS_IN_USE.load(Relaxed) - 1;
+            TOKENS_IN_USE.store(tokens, Relaxed);
+            if tokens == 0 {
+                // Under the lock, so that it cannot undo the `leave_running` of a later call.
+                progress::note_idle();
+            }
+            communicator.requests.set(communicator.requests.get() - 1);
+            let is_last = communicator.is_freed.load(Relaxed) && communicator.requests.get() == 0;
+            if is_last { pool.freed.remove(&std::ptr::from_ref(communicator)) } else { None }
         });
     }
 
-    /// Makes the spare tokens let go of the communicators that the program has freed. The caller still holds those.
-    pub(crate) fn release_freed(&self) {
-        let release = |&request: &*mut Request| {
-            // SAFETY: nobody else knows a spare request.
-            _ = unsafe { &mut (*request).communicator }.take_if(|it| it.is_freed.load(Relaxed))
-        };
-        self.with_spare(0, |spare| spare.iter().for_each(release));
+    /// Takes a communicator that the program is freeing, and drops it once no request names it.
+    pub(crate) fn keep_while_named(&self, communicator: Arc<Communicator>) {
+        self.with_pool(|pool| {
+            communicator.is_freed.store(true, Relaxed);
+            if communicator.requests.get() > 0 {
+                pool.freed.insert(Arc::as_ptr(&communicator), communicator.clone());
+            }
+        });
     }
 }
 

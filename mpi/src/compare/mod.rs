@@ -122,7 +122,7 @@ pub(crate) unsafe fn enter(operation: Operation, form: Form, arguments: &Argumen
 
     let key = (operation, operation.has_shared_size().then(|| size_class(bytes)));
     let index = turns.series.iter().position(|series| series.key == key).unwrap_or_else(|| {
-        let communicator = on.team.members().world.iter().fold(on.key, |hash, rank| mix(hash, rank.0.into()));
+        let communicator = on.key;
         let seed = mix(mix(communicator, operation.number().into()), key.1.unwrap_or(0).into());
         turns.series.push(Series { key, seed, calls: 0, last_sample: None });
         turns.series.len() - 1

@@ -9,6 +9,7 @@ use crate::communicator::Communicator;
 use crate::host::{self, Handle};
 use crate::layer::Layer;
 use crate::pairs;
+use crate::quota::Need;
 use crate::report::{self, Reason, Refusal, Result, say};
 use crate::staging::{Room, Staging};
 use crate::translate::{Copies, Translation};
@@ -78,7 +79,7 @@ unsafe extern "C-unwind" fn run_short<const NUMBER: usize>(arguments: &Arguments
             if let Err(error) = outcome {
                 return run_long::<NUMBER>(arguments, Some(error));
             }
-            report::count_handled(layer.is_threaded);
+            layer.count_handled();
             return SUCCESS;
         }
         run_long::<NUMBER>(arguments, None)
@@ -92,14 +93,14 @@ unsafe extern "C-unwind" fn begin_short<const NUMBER: usize>(arguments: &Argumen
         if let Some((translation, communicator)) = on_team(arguments, NUMBER, Form::NonBlocking)
             && let Some((call, _)) = translation.short(&mut irregular)
             && let layer = translation.layer
-            && let Ok(request) = layer.requests.take(communicator)
+            && let Ok(request) = layer.requests.take(communicator, arguments.name(Form::NonBlocking))
         {
             let request = &mut *request;
             return match layer.progress.enter(|_| communicator.team.start(&call)) {
                 Ok(ticket) => {
                     *token = request.token;
                     request.started(layer, ticket);
-                    report::count_handled(layer.is_threaded);
+                    layer.count_handled();
                     SUCCESS
                 }
                 Err(error) => {
@@ -131,7 +132,7 @@ unsafe fn run_long<const NUMBER: usize>(arguments: &Arguments, failure: Option<E
         dispatch(arguments, NUMBER, Form::Blocking, |translation, communicator| {
             let (layer, mut staging) = (translation.layer, Staging::within(&mut room));
             translation.launch(&mut staging, first_copies(failure)?, |call| run(layer, communicator, call))?;
-            report::count_handled(layer.is_threaded);
+            layer.count_handled();
             staging.drain()
         })
     }
@@ -143,13 +144,13 @@ unsafe fn begin_long(arguments: &Arguments, token: &mut Handle, failure: Option<
     unsafe {
         dispatch(arguments, arguments.number(), Form::NonBlocking, |translation, communicator| {
             let (layer, copies, mut staging) = (translation.layer, first_copies(failure)?, Staging::lasting());
-            let request = &mut *layer.requests.take(communicator)?;
+            let request = &mut *layer.requests.take(communicator, arguments.name(Form::NonBlocking))?;
             let start = |call: &Call| layer.progress.enter(|_| communicator.team.start(call));
             let launched = translation.launch(&mut staging, copies, start);
             let ticket = launched.inspect_err(|_| layer.requests.give_back(request))?;
             (*token, request.staging) = (request.token, staging.boxed());
             request.started(layer, ticket);
-            report::count_handled(layer.is_threaded);
+            layer.count_handled();
             Ok(())
         })
     }
@@ -163,10 +164,10 @@ unsafe extern "C-unwind" fn core_persist(arguments: &Arguments, token: &mut Hand
             // A rank that has made a mistake may try again, so it must not have joined the agreement.
             translation.check()?;
             let (layer, mut staging) = (translation.layer, Staging::lasting());
-            let seat = layer.agree_within(communicator)?.ok_or(Refusal::Pass(Reason::TooMany))?;
+            let permit = layer.quota.permit(communicator.handle, Need::Now)?;
             let persist = |call: &Call| layer.progress.enter(|_| communicator.team.persist(call, true));
-            let persistent = seat.occupy(translation.launch(&mut staging, Copies::None, persist)?);
-            let request = &mut *layer.requests.take(communicator)?;
+            let persistent = permit.spend_on(translation.launch(&mut staging, Copies::None, persist)?);
+            let request = &mut *layer.requests.take(communicator, arguments.name(Form::Persistent))?;
             (*token, request.persistent, request.staging) = (request.token, Some(persistent), staging.boxed());
             Ok(())
         })

@@ -1,35 +1,13 @@
-//! Starting, testing and completing requests.
+//! Starting, testing and completing requests. An error handler may throw a C++ exception through those that raise.
 
 use super::SUCCESS;
 use super::collectives::refuse;
 use crate::host::Handle;
 use crate::layer::Layer;
-use crate::report;
-use crate::request::{Request, State};
+use crate::report::Refusal;
+use crate::request::{Effort, Request, State};
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
-
-fn running() -> &'static Layer {
-    Layer::get().expect("requests exist only while the layer runs")
-}
-
-/// Where a request's errors are raised.
-fn handler_of(request: &Request) -> Handle {
-    let live = request.communicator.as_ref().filter(|communicator| !communicator.is_freed.load(Relaxed));
-    live.map_or(running().constants.world, |communicator| communicator.handle)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn core_find(handle: Handle) -> *mut Request {
-    Layer::get().map_or(std::ptr::null_mut(), |layer| layer.requests.find(handle))
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn core_restart(request: &mut Request) -> c_int {
-    report::count_handled(running().is_threaded);
-    // SAFETY: the program's promise.
-    unsafe { request.start(running()).map_or_else(|refusal| refuse(refusal, handler_of(request)), |()| SUCCESS) }
-}
 
 /// `enum phase` in the shim.
 #[repr(C)]
@@ -39,43 +17,66 @@ enum Phase {
     Over,
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn core_phase(request: &mut Request) -> Phase {
-    request.settle(running(), false);
+#[inline(always)]
+fn running() -> &'static Layer {
+    Layer::get().expect("requests exist only while the layer runs")
+}
+
+/// A request's failure under the name of its call, and the communicator to raise it on.
+#[cold]
+fn attribute(refusal: Refusal, request: &Request) -> (Refusal, Handle) {
+    let (name, communicator) = (request.name.expect("the token is in use"), request.communicator());
+    let is_freed = communicator.is_freed.load(Relaxed);
+    (name.explain(refusal), if is_freed { running().constants.world } else { communicator.handle })
+}
+
+#[inline(always)]
+fn phase_after(effort: Effort, request: &mut Request) -> Phase {
+    request.settle(running(), effort);
     match request.state {
         State::Inactive => Phase::Inactive,
         State::Running(_) | State::Arrived => Phase::Running,
-        State::Over(_) => Phase::Over,
+        State::Over => Phase::Over,
     }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn core_complete(request: *mut Request, frees: bool, is_gone: &mut bool) -> c_int {
-    // SAFETY: the program's promise that no other thread uses the request.
-    let (layer, request) = (running(), unsafe { &mut *request });
-    if let Some(ticket) = request.plain_wait() {
-        *is_gone = true;
-        let outcome = ticket.map_or(Ok(()), |ticket| layer.progress.wait(request.team(), ticket));
-        if let Err(error) = outcome {
-            request.state = State::Over(Err(error.into()));
-        } else {
-            layer.requests.give_back(request);
-            return SUCCESS;
-        }
-    }
-    // SAFETY: the same.
-    unsafe { complete_any(layer, request, frees, is_gone) }
+extern "C" fn core_find(handle: Handle) -> *mut Request {
+    Layer::get().map_or(std::ptr::null_mut(), |layer| layer.requests.find(handle))
 }
 
-#[inline(never)]
-unsafe fn complete_any(layer: &Layer, request: &mut Request, frees: bool, is_gone: &mut bool) -> c_int {
-    request.settle(layer, true);
-    let failure = match std::mem::take(&mut request.state) {
-        State::Over(Err(refusal)) => Some((refusal, handler_of(request))),
-        _ => None,
-    };
-    *is_gone = frees || request.persistent.is_none();
-    if *is_gone {
+#[unsafe(no_mangle)]
+extern "C" fn core_is_persistent(request: &Request) -> bool {
+    request.persistent.is_some()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn core_restart(request: &mut Request) -> c_int {
+    running().count_handled();
+    // SAFETY: the program's promise.
+    let failure = unsafe { request.start(running()) }.err().map(|refusal| attribute(refusal, request));
+    // SAFETY: the communicator is live.
+    failure.map_or(SUCCESS, |(refusal, communicator)| unsafe { refuse(refusal, communicator) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn core_phase(request: &mut Request) -> Phase {
+    phase_after(Effort::Look, request)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn core_test(request: &mut Request) -> Phase {
+    phase_after(Effort::Test, request)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn core_complete(request: *mut Request, frees: bool) -> c_int {
+    // SAFETY: the program's promise that no other thread uses the request, until it is given back.
+    let (layer, request) = (running(), unsafe { &mut *request });
+    request.settle(layer, Effort::Wait);
+    request.state = State::Inactive;
+    let failure = request.failure.take().map(|refusal| attribute(*refusal, request));
+    if frees || request.persistent.is_none() {
         layer.requests.give_back(request);
     }
     // SAFETY: the communicator is live.

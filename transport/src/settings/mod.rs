@@ -72,6 +72,12 @@ impl Environment {
         Self { variables, read: Vec::new() }
     }
 
+    /// These variables, with `value` for the one with the full name `name` if it is unset.
+    pub fn or(mut self, name: &str, value: String) -> Self {
+        self.variables.entry(name.to_owned()).or_insert(value);
+        self
+    }
+
     /// Parses the variable with the full name `name`, or `default` if it is unset.
     ///
     /// The parser gets trimmed text, and its error says what it expected. Ranks compare the `Debug` form of a shared

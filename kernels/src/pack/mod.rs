@@ -112,11 +112,12 @@ impl Pattern {
         spread(&self.span, bytes.div_ceil(self.size()), self.extent)
     }
 
-    /// Whether the first `elements` elements hold some byte twice, which makes them unfit to receive into.
+    /// Whether the first `elements` elements are known to hold no byte twice, which makes them fit to receive into.
     ///
-    /// It takes time in proportion to the description, unless runs interleave: then it lists and sorts them all.
-    pub fn overlaps(&self, elements: usize) -> bool {
-        self.repeat(elements, self.extent).is_none_or(|all| overlap::overlaps(&all.element))
+    /// It holds for any section or transpose of an array, and for fields that do not interleave. The time that it takes
+    /// depends on the description, not on the counts.
+    pub fn is_surely_apart(&self, elements: usize) -> bool {
+        self.repeat(elements, self.extent).is_some_and(|all| overlap::span_if_apart(&all.element).is_some())
     }
 
     /// Copies the packed bytes `packed_offset..packed_offset + bytes` of the buffer at `base` to `into`.

@@ -59,7 +59,7 @@ fn random_patterns_agree_with_a_list_of_offsets() {
         let reach = offsets.iter().min().map_or(0, |low| *low)..offsets.iter().max().map_or(0, |high| high + 1);
         assert_eq!(pattern.reach(offsets.len()), Some(reach.clone()), "seed {seed}");
         let overlaps = offsets.iter().collect::<HashSet<_>>().len() < offsets.len();
-        assert_eq!(pattern.overlaps(elements), overlaps, "seed {seed}");
+        assert!(!(overlaps && pattern.is_surely_apart(elements)), "seed {seed}");
         if let Some(first) = pattern.adjacent(offsets.len()) {
             assert!(offsets.iter().copied().eq(first..first + offsets.len() as isize), "seed {seed}");
         }
@@ -107,12 +107,23 @@ fn regular_patterns_stay_short() {
 
     let cube = Pattern::bytes(1).repeat(1 << 15, 2).and_then(|row| row.repeat(1 << 15, 1 << 17));
     let cube = cube.and_then(|plane| plane.repeat(1 << 15, 1 << 33)).unwrap();
-    assert!(!cube.overlaps(100));
+    assert!(cube.is_surely_apart(100));
     let (last, mut packed) = ([5u8], 0);
     let base = last.as_ptr().wrapping_offset(1 - cube.reach(1).unwrap().end);
     // SAFETY: the base puts the last packed byte at `last`.
     unsafe { cube.pack(base, cube.size() - 1, &mut packed, 1) };
     assert_eq!(packed, 5);
+}
+
+#[test]
+fn columns_are_apart_until_they_reach_the_next_row() {
+    let fields = Pattern::join([(4, Pattern::bytes(4)), (0, Pattern::bytes(2))], 8).unwrap();
+    for element in [Pattern::bytes(8), fields] {
+        for row in [800, -800] {
+            let column = element.repeat(1 << 30, row).unwrap().with_extent(8);
+            assert_eq!([0, 1, 100, 101].map(|columns| column.is_surely_apart(columns)), [true, true, true, false]);
+        }
+    }
 }
 
 #[test]

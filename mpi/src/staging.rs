@@ -12,8 +12,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 /// Memory on the stack, which spares a short call the heap.
-#[repr(align(64))]
-pub(crate) struct Room(MaybeUninit<[u8; 4096]>);
+pub(crate) struct Room(MaybeUninit<[u128; 4096 / ALIGNMENT]>);
 
 impl Room {
     #[inline(always)]
@@ -22,16 +21,15 @@ impl Room {
     }
 }
 
-/// A cache line, which is aligned for any element.
-#[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "only pointers reach it")] [u8; 64]);
+/// The alignment of any element, as `malloc` gives it.
+pub(crate) const ALIGNMENT: usize = align_of::<u128>();
 
 /// Memory that is freed all at once. It comes from a [`Room`] while that lasts, and then from the heap.
 #[derive(Default)]
 pub(crate) struct Arena {
     next: *mut u8,
     left: usize,
-    heap: Vec<Vec<Line>>,
+    heap: Vec<Vec<u128>>,
 }
 
 impl Arena {
@@ -47,17 +45,17 @@ impl Arena {
         if bytes > self.left {
             return self.allocate_on_heap(bytes);
         }
-        let (start, bytes) = (self.next, bytes.next_multiple_of(size_of::<Line>()));
+        let (start, bytes) = (self.next, bytes.next_multiple_of(ALIGNMENT));
         (self.next, self.left) = (start.wrapping_add(bytes), self.left - bytes);
         Some(start)
     }
 
     #[inline(never)]
     fn allocate_on_heap(&mut self, bytes: usize) -> Option<*mut u8> {
-        let mut lines = Vec::<Line>::new();
-        lines.try_reserve_exact(bytes.div_ceil(size_of::<Line>())).ok()?;
-        let start = lines.as_mut_ptr().cast();
-        self.heap.push(lines);
+        let mut memory = Vec::<u128>::new();
+        memory.try_reserve_exact(bytes.div_ceil(ALIGNMENT)).ok()?;
+        let start = memory.as_mut_ptr().cast();
+        self.heap.push(memory);
         Some(start)
     }
 }
@@ -142,8 +140,10 @@ impl Staging {
     /// The datatype is live, and if the call blocks it stays so.
     #[inline(always)]
     pub(crate) unsafe fn add(&mut self, staged: Staged, datatype: &Arc<Datatype>) {
+        // Pairs are predefined, and so never freed.
+        let kept = self.kept.as_mut().filter(|_| !staged.is_padded);
         // SAFETY: the caller's promise.
-        let handle = self.kept.as_mut().map_or(datatype.handle, |kept| unsafe { keep(kept, datatype) });
+        let handle = kept.map_or(datatype.handle, |kept| unsafe { keep(kept, datatype) });
         self.staged.push((staged, Arc::as_ptr(datatype), handle));
     }
 

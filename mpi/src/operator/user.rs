@@ -6,7 +6,7 @@
 
 use crate::datatype::{Datatype, Direction, Layout};
 use crate::host::Handle;
-use crate::staging::{Arena, Room};
+use crate::staging::{ALIGNMENT, Arena, Room};
 use allhands_engine::call::UserOperator;
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -77,7 +77,7 @@ unsafe fn apply_unpacked(
     let (low, high) = (first.min(lower), end.max(lower + extent));
     // Elements that reach into each other might share bytes, so those go one by one.
     let batch = if extent < end - first { 1 } else { (BATCH_BYTES / extent as usize).clamp(1, count.max(1)) };
-    let low = low & !(align_of::<Room>() as isize - 1);
+    let low = low & !(ALIGNMENT as isize - 1);
     let bytes = (high - low) as usize + (batch - 1) * extent.unsigned_abs();
 
     let mut room = Room::new();

@@ -17,6 +17,7 @@ use std::sync::Arc;
 struct Elements<'a> {
     datatype: &'a Arc<Datatype>,
     bytes: usize,
+    is_dense: bool,
     /// Whether they are predefined pairs with their padding. Others are packed.
     is_padded: bool,
 }
@@ -61,7 +62,7 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
             let marker = self.layer.constants.in_place;
             if output == marker || collective.is_rooted() && !self.in_place && input == marker {
                 return Err(Obstacle::Unusual);
-            } else if !elements.datatype.is_dense {
+            } else if !elements.is_dense {
                 let is_few = elements.is_padded && blocks && collective.is_elementwise() && share.own <= pairs::FEW;
                 pairs = self.holds[1].map(|_| &elements.datatype.layout);
                 if !is_few || pairs.is_some() && output.addr() < LOWEST_ADDRESS {
@@ -107,6 +108,7 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
         let operator = self.layer.operators.get(self.arguments.operator).ok_or(Obstacle::Pass(Reason::Operator))?;
         // SAFETY: the program's promise.
         let datatype = unsafe { self.datatype(self.arguments.receive.datatype) }?;
+        let is_dense = datatype.is_dense;
         match *operator {
             Operator::Predefined(operator) => {
                 let reduction = match datatype.kernels.element(operator) {
@@ -117,7 +119,7 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
                     }
                 };
                 let bytes = datatype.layout.extent as usize;
-                Ok((reduction, Elements { datatype, bytes, is_padded: !datatype.is_dense }))
+                Ok((reduction, Elements { datatype, bytes, is_dense, is_padded: !is_dense }))
             }
             // The helper thread would have to run it while the program is away.
             Operator::User(_) if !blocks => Err(Obstacle::Pass(Reason::Deferred)),
@@ -130,7 +132,7 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
                 }
                 // SAFETY: the call blocks.
                 let operator = unsafe { operators.bind(function, datatype) }.ok_or(Obstacle::Unusual)?;
-                Ok((Reduction::User(operator), Elements { datatype, bytes, is_padded: false }))
+                Ok((Reduction::User(operator), Elements { datatype, bytes, is_dense, is_padded: false }))
             }
         }
     }

@@ -76,7 +76,7 @@ void core_finish(handle world);
 /* A null function forgets the operator. */
 void core_define_function(handle op, const struct function *function);
 
-/* Origin in ../src/communicator.rs. */
+/* Origin in ../src/registry.rs. */
 enum origin { REGROUPED, DUPLICATE, UNFINISHED_DUPLICATE };
 /* Takes what a constructor made, even if that is null. The call was collective over the parent, unless that is null. */
 void core_record(handle comm, handle parent, enum origin origin);

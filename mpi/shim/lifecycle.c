@@ -9,6 +9,8 @@
 
 /* The ranks leave PMPI_Init together, so one that takes this long to answer will never do so. */
 enum { QUICK_TESTS = 256, NAP_MICROSECONDS = 1000, NAPS = 8000, NAPS_PER_RANK = 10 };
+/* Every MPI allows it, and few programs will use it. */
+enum { GREETING_TAG = 32749 };
 /* The lowest rank that finds a fault reports it, and has ended the job before the turn of the next. */
 enum { TURN_SECONDS = 3, TURNS = 3 };
 
@@ -37,26 +39,31 @@ void end_job(int rank, const char *format, ...) {
     _exit(1);
 }
 
-/* A rank without the layer is running the program by now. A barrier that does not block matches none of its blocking
- * calls, and fails if it meets one that carries data. */
-static void require_layer_on_all_ranks(void) {
-    struct groups world = host_groups((handle)MPI_COMM_WORLD);
-    MPI_Errhandler handler;
-    MPI_Request barrier;
-    PMPI_Comm_get_errhandler(MPI_COMM_WORLD, &handler);
-    PMPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    /* This counts naps and reads no clock, so the time for which a debugger stops the job does not count. */
-    int is_over = 0, code = PMPI_Ibarrier(MPI_COMM_WORLD, &barrier);
-    for (long naps = -QUICK_TESTS; code == MPI_SUCCESS && !is_over && naps < NAPS + NAPS_PER_RANK * world.size; naps++) {
-        code = PMPI_Test(&barrier, &is_over, MPI_STATUS_IGNORE);
+/* This counts naps and reads no clock, so the time for which a debugger stops the job does not count. */
+static bool completes_in_time(MPI_Request *request, int ranks) {
+    int is_over = 0;
+    for (long naps = -QUICK_TESTS; naps < NAPS + (long)NAPS_PER_RANK * ranks; naps++) {
+        PMPI_Test(request, &is_over, MPI_STATUS_IGNORE);
+        if (is_over) return true;
         if (naps < 0) sched_yield();
         else usleep(NAP_MICROSECONDS);
     }
-    if (code != MPI_SUCCESS || !is_over)
-        end_job(world.rank, "rank %d has liballhands_mpi.so, but some rank has not joined it in MPI_Init; preload it on "
-                            "every rank or on none", world.rank);
-    PMPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
-    PMPI_Errhandler_free(&handler);
+    return false;
+}
+
+/* A rank without the layer is running the program by now, whose collectives would match any of ours. So this is a
+ * dissemination barrier of empty messages. */
+static void require_layer_on_all_ranks(void) {
+    struct groups world = host_groups((handle)MPI_COMM_WORLD);
+    for (long distance = 1; distance < world.size; distance *= 2) {
+        int target = (world.rank + distance) % world.size, source = (world.rank + world.size - distance) % world.size;
+        MPI_Request sent, received;
+        PMPI_Irecv(NULL, 0, MPI_BYTE, source, GREETING_TAG, MPI_COMM_WORLD, &received);
+        PMPI_Isend(NULL, 0, MPI_BYTE, target, GREETING_TAG, MPI_COMM_WORLD, &sent);
+        if (!completes_in_time(&received, world.size) || !completes_in_time(&sent, world.size))
+            end_job(world.rank, "rank %d has liballhands_mpi.so, but some rank has not joined it in MPI_Init; preload it "
+                                "on every rank or on none", world.rank);
+    }
 }
 
 /* MPI_Finalize first deletes the attributes of MPI_COMM_SELF, the oldest last. So this runs after the libraries that
@@ -112,6 +119,7 @@ int MPI_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session
 }
 #endif
 
+/* It is null in a process that has no MPI. */
 #pragma weak PMPI_Initialized
 
 __attribute__((constructor)) static void on_load(void) { process = getpid(); }

@@ -1,12 +1,13 @@
 //! The layer's state, its start inside `MPI_Init` and its end inside `MPI_Finalize`.
 
-use crate::communicator::Record;
+use crate::communicator::Communicator;
 use crate::datatype::Datatypes;
 use crate::directory::Directory;
-use crate::host::{self, Constants};
+use crate::host::{self, Constants, Handle};
 use crate::operator::Operator;
 use crate::progress::{self, Progress};
-use crate::quota::{DEFAULT_MAX_TEAMS, Quota};
+use crate::quota::DEFAULT_MAX_TEAMS;
+use crate::registry::Registry;
 use crate::report::{self, say};
 use crate::request::Requests;
 use crate::{compare, routing};
@@ -14,7 +15,6 @@ use allhands_engine::engine::Config;
 use allhands_engine::team::{Runtime, Threads};
 use allhands_transport::job::Bootstrap;
 use allhands_transport::settings::Environment;
-use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -37,9 +37,8 @@ pub(crate) struct Layer {
     /// Whether several of the program's threads may call at once.
     pub(crate) is_threaded: bool,
     pub(crate) progress: Arc<Progress>,
-    pub(crate) quota: Arc<Quota>,
     pub(crate) requests: Requests,
-    pub(crate) communicators: Directory<UnsafeCell<Record>>,
+    pub(crate) communicators: Registry,
     pub(crate) datatypes: Datatypes,
     pub(crate) operators: Directory<Operator>,
 }
@@ -49,6 +48,20 @@ impl Layer {
     pub(crate) fn get() -> Option<&'static Self> {
         // SAFETY: the layer lives until `MPI_Finalize`, which no other call may overlap.
         unsafe { LAYER.load(Relaxed).as_ref() }
+    }
+
+    /// See [`Registry::communicator`].
+    #[inline(always)]
+    pub(crate) unsafe fn communicator(&self, handle: Handle, may_wait: bool) -> report::Result<&Arc<Communicator>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.communicators.communicator(handle, may_wait) }
+    }
+
+    /// See [`Registry::served`].
+    #[inline(always)]
+    pub(crate) unsafe fn served(&self, handle: Handle) -> Option<&Arc<Communicator>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.communicators.served(handle) }
     }
 
     /// Notes a call that the layer has served.
@@ -86,15 +99,13 @@ impl Layer {
         let layer = Box::new(Self {
             constants,
             is_threaded,
-            quota: Quota::new(config.max_channels, progress.clone()),
+            // SAFETY: every rank is here, and nothing else uses the world yet.
+            communicators: unsafe { Registry::new(constants, config.max_channels, progress.clone()) },
             progress,
             requests: Requests::new(is_threaded),
-            communicators: Directory::default(),
             datatypes: Datatypes::default(),
             operators: Directory::default(),
         });
-        // SAFETY: every rank is here, and nothing else uses the world yet.
-        unsafe { layer.record_predefined() };
         LAYER.store(Box::into_raw(layer), Relaxed);
         // SAFETY: every rank is here.
         unsafe { compare::begin(since) };

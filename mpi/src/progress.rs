@@ -28,6 +28,10 @@ const SHORTEST_NAP: Duration = Duration::from_micros(30);
 #[unsafe(export_name = "core_is_busy")]
 static IS_BUSY: AtomicBool = AtomicBool::new(false);
 
+/// Dekker's flags. They mean nothing where the engine has a lock.
+static IS_PROGRAM_INSIDE: AtomicBool = AtomicBool::new(false);
+static IS_HELPER_INSIDE: AtomicBool = AtomicBool::new(false);
+
 /// Notes that no call is unfinished.
 #[inline(always)]
 pub(crate) fn note_idle() {
@@ -42,8 +46,6 @@ pub(crate) fn can_spare_lock() -> bool {
 pub(crate) struct Progress {
     runtime: Arc<Runtime>,
     has_lock: bool,
-    is_program_inside: AtomicBool,
-    is_helper_inside: AtomicBool,
     is_helper_asleep: AtomicBool,
     is_stopping: AtomicBool,
     helper: Mutex<Option<JoinHandle<()>>>,
@@ -54,8 +56,6 @@ impl Progress {
         Arc::new(Self {
             has_lock: runtime.is_threaded(),
             runtime,
-            is_program_inside: false.into(),
-            is_helper_inside: false.into(),
             is_helper_asleep: true.into(),
             is_stopping: false.into(),
             helper: Mutex::new(None),
@@ -65,21 +65,17 @@ impl Progress {
     /// Runs `action` with the right to use the runtime and its teams. It may be nested.
     #[inline(always)]
     pub(crate) fn enter<R>(&self, action: impl FnOnce(&Arc<Runtime>) -> R) -> R {
-        let is_outermost = !self.has_lock && !self.is_program_inside.load(Relaxed);
-        if is_outermost {
-            self.is_program_inside.store(true, Relaxed);
-            // Pairs with `heavy_fence` in `step`.
-            compiler_fence(SeqCst);
-            // Pairs with the Release in `step`.
-            while self.is_helper_inside.load(Acquire) {
-                std::thread::yield_now();
-            }
+        let was_inside = IS_PROGRAM_INSIDE.load(Relaxed);
+        IS_PROGRAM_INSIDE.store(true, Relaxed);
+        // Pairs with `heavy_fence` in `step`.
+        compiler_fence(SeqCst);
+        // Pairs with the Release in `step`.
+        if IS_HELPER_INSIDE.load(Acquire) {
+            wait_for_helper();
         }
         let result = action(&self.runtime);
-        if is_outermost {
-            // Pairs with the Acquire in `step`.
-            self.is_program_inside.store(false, Release);
-        }
+        // Pairs with the Acquire in `step`.
+        IS_PROGRAM_INSIDE.store(was_inside, Release);
         result
     }
 
@@ -155,13 +151,13 @@ impl Progress {
     fn step(&self) -> bool {
         if self.has_lock {
             return advance(&self.runtime);
-        } else if self.is_program_inside.load(Relaxed) {
+        } else if IS_PROGRAM_INSIDE.load(Relaxed) {
             return false;
         }
-        self.is_helper_inside.store(true, Relaxed);
+        IS_HELPER_INSIDE.store(true, Relaxed);
         self.heavy_fence();
-        let moved = !self.is_program_inside.load(Acquire) && advance(&self.runtime);
-        self.is_helper_inside.store(false, Release);
+        let moved = !IS_PROGRAM_INSIDE.load(Acquire) && advance(&self.runtime);
+        IS_HELPER_INSIDE.store(false, Release);
         moved
     }
 
@@ -170,6 +166,13 @@ impl Progress {
         if !self.has_lock {
             membarrier(MembarrierCommand::PrivateExpedited).expect("the process has registered");
         }
+    }
+}
+
+#[cold]
+fn wait_for_helper() {
+    while IS_HELPER_INSIDE.load(Acquire) {
+        std::thread::yield_now();
     }
 }
 

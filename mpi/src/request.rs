@@ -7,8 +7,7 @@ use crate::arguments::Name;
 use crate::communicator::Communicator;
 use crate::directory::Directory;
 use crate::host::{self, Class, Handle};
-use crate::layer::Layer;
-use crate::progress;
+use crate::progress::{self, Progress};
 use crate::quota::Counted;
 use crate::report::{Refusal, Result};
 use crate::staging::Staging;
@@ -18,7 +17,7 @@ use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// How many tokens the program holds. The shim reads it, and looks no handle up while it is zero.
 #[unsafe(export_name = "core_tokens_in_use")]
@@ -66,34 +65,34 @@ impl Request {
 
     /// Records how a start went.
     #[inline(always)]
-    pub(crate) fn started(&mut self, layer: &Layer, call: Option<CallId>) {
-        self.state = call.inspect(|_| layer.progress.leave_running()).map_or(State::Arrived, State::Running);
+    pub(crate) fn started(&mut self, progress: &Arc<Progress>, call: Option<CallId>) {
+        self.state = call.inspect(|_| progress.leave_running()).map_or(State::Arrived, State::Running);
     }
 
     /// Starts a persistent call.
     ///
     /// # Safety
     /// Its buffers are valid until it is over.
-    pub(crate) unsafe fn start(&mut self, layer: &Layer) -> Result<()> {
+    pub(crate) unsafe fn start(&mut self, progress: &Arc<Progress>) -> Result<()> {
         let (Some(persistent), State::Inactive) = (&self.persistent, self.state) else {
             return Err(Refusal::fail(Class::Request, "only a persistent request that is inactive can be started"));
         };
         // SAFETY: the caller's promise.
         let call = unsafe {
             self.staging.as_mut().map_or(Ok(()), |staging| staging.fill())?;
-            layer.progress.enter(|_| persistent.start())?
+            progress.enter(|_| persistent.start())?
         };
-        self.started(layer, call);
+        self.started(progress, call);
         Ok(())
     }
 
     /// Moves an active request to [`State::Over`] if its call has ended.
     #[inline(always)]
-    pub(crate) fn settle(&mut self, layer: &Layer, effort: Effort) {
+    pub(crate) fn settle(&mut self, progress: &Arc<Progress>, effort: Effort) {
         match self.state {
             State::Running(call) => {
                 let team = self.persistent.as_ref().map_or_else(|| &*self.communicator().team, |it| it.team());
-                let outcome = layer.progress.enter(|runtime| match effort {
+                let outcome = progress.enter(|runtime| match effort {
                     Effort::Look => runtime.with(|engine| engine.outcome(team.channel(), call)),
                     Effort::Test => team.test(call),
                     Effort::Wait => Some(team.wait(call)),
@@ -101,19 +100,34 @@ impl Request {
                 match outcome {
                     None => return,
                     Some(Ok(())) => {}
-                    Some(Err(error)) => self.failure = Some(Box::new(error.into())),
+                    Some(Err(error)) => return self.fail(error.into()),
                 }
             }
             State::Arrived => {}
             State::Inactive | State::Over => return,
         }
         self.state = State::Over;
-        if let Some(staging) = &mut self.staging
-            && self.failure.is_none()
-        {
-            // SAFETY: the call is over, and its buffers are valid until the program learns so.
-            self.failure = unsafe { staging.drain() }.err().map(Box::new);
+        if self.staging.is_some() {
+            self.drain();
         }
+    }
+
+    #[inline(never)]
+    fn drain(&mut self) {
+        // SAFETY: the call is over, and its buffers are valid until the program learns so.
+        if let Some(Err(refusal)) = self.staging.as_mut().map(|staging| unsafe { staging.drain() }) {
+            self.fail(refusal);
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, refusal: Refusal) {
+        (self.state, self.failure) = (State::Over, Some(Box::new(refusal)));
+    }
+
+    #[inline(never)]
+    fn clear(&mut self) {
+        (self.persistent, self.staging) = Default::default();
     }
 }
 
@@ -151,17 +165,19 @@ impl Requests {
 
     #[inline(always)]
     fn with_pool<R>(&self, action: impl FnOnce(&mut Pool) -> R) -> R {
-        #[inline(never)]
-        fn locked<R>(lock: &Mutex<()>, action: impl FnOnce() -> R) -> R {
-            let _guard = lock.lock().expect("no holder panics");
-            action()
+        // Out of line, so that a program of one thread pays two tests for the lock and saves no register.
+        #[cold]
+        fn lock(lock: &Mutex<()>) -> MutexGuard<'_, ()> {
+            lock.lock().expect("no holder panics")
         }
+        #[cold]
+        fn unlock(_: MutexGuard<()>) {}
+
+        let guard = self.lock.as_ref().map(lock);
         // SAFETY: the lock is held, or the program calls MPI from one thread at a time.
-        let action = || action(unsafe { &mut *self.pool.get() });
-        match &self.lock {
-            Some(lock) => locked(lock, action),
-            None => action(),
-        }
+        let result = action(unsafe { &mut *self.pool.get() });
+        _ = guard.map(unlock);
+        result
     }
 
     /// An inactive request on `communicator`.
@@ -208,12 +224,11 @@ impl Requests {
     #[inline(always)]
     pub(crate) fn give_back(&self, request: &mut Request) {
         if request.persistent.is_some() || request.staging.is_some() {
-            (request.persistent, request.staging) = Default::default();
+            request.clear();
         }
         // SAFETY: a communicator is kept while a request names it.
         let Some(communicator) = (unsafe { std::mem::take(&mut request.communicator).as_ref() }) else { return };
-        // A freed communicator is dropped here, outside the lock.
-        _ = self.with_pool(|pool| {
+        let is_last = self.with_pool(|pool| {
             pool.spare.push(request);
             let tokens = TOKENS_IN_USE.load(Relaxed) - 1;
             TOKENS_IN_USE.store(tokens, Relaxed);
@@ -222,9 +237,17 @@ impl Requests {
                 progress::note_idle();
             }
             communicator.requests.set(communicator.requests.get() - 1);
-            let is_last = communicator.is_freed.load(Relaxed) && communicator.requests.get() == 0;
-            if is_last { pool.freed.remove(&std::ptr::from_ref(communicator)) } else { None }
+            communicator.is_freed.load(Relaxed) && communicator.requests.get() == 0
         });
+        if is_last {
+            self.drop_freed(communicator);
+        }
+    }
+
+    #[cold]
+    fn drop_freed(&self, communicator: *const Communicator) {
+        // It is dropped outside the lock.
+        _ = self.with_pool(|pool| pool.freed.remove(&communicator));
     }
 
     /// Takes a communicator that the program is freeing, and drops it once no request names it.

@@ -99,7 +99,7 @@ unsafe extern "C-unwind" fn begin_short<const NUMBER: usize>(arguments: &Argumen
             return match layer.progress.enter(|_| communicator.team.start(&call)) {
                 Ok(ticket) => {
                     *token = request.token;
-                    request.started(layer, ticket);
+                    request.started(&layer.progress, ticket);
                     layer.count_handled();
                     SUCCESS
                 }
@@ -149,7 +149,7 @@ unsafe fn begin_long(arguments: &Arguments, token: &mut Handle, failure: Option<
             let launched = translation.launch(&mut staging, copies, start);
             let ticket = launched.inspect_err(|_| layer.requests.give_back(request))?;
             (*token, request.staging) = (request.token, staging.boxed());
-            request.started(layer, ticket);
+            request.started(&layer.progress, ticket);
             layer.count_handled();
             Ok(())
         })
@@ -164,7 +164,7 @@ unsafe extern "C-unwind" fn core_persist(arguments: &Arguments, token: &mut Hand
             // A rank that has made a mistake may try again, so it must not have joined the agreement.
             translation.check()?;
             let (layer, mut staging) = (translation.layer, Staging::lasting());
-            let permit = layer.quota.permit(communicator.handle, Need::Now)?;
+            let permit = layer.communicators.quota.permit(communicator.handle, Need::Now)?;
             let persist = |call: &Call| layer.progress.enter(|_| communicator.team.persist(call, true));
             let persistent = permit.spend_on(translation.launch(&mut staging, Copies::None, persist)?);
             let request = &mut *layer.requests.take(communicator, arguments.name(Form::Persistent))?;

@@ -1,9 +1,9 @@
 //! The start and the end of the layer and of communicators.
 
 use super::collectives::refuse;
-use crate::communicator::Origin;
 use crate::host::{Constants, Handle};
 use crate::layer::Layer;
+use crate::registry::Origin;
 
 #[unsafe(no_mangle)]
 extern "C" fn core_prepare() {
@@ -25,11 +25,15 @@ unsafe extern "C-unwind" fn core_finish(world: Handle) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn core_record(communicator: Handle, parent: Handle, origin: Origin) {
     // SAFETY: the program has not seen the communicator yet, and is in a collective call on the parent.
-    _ = Layer::get().map(|layer| unsafe { layer.record(communicator, parent, origin) });
+    _ = Layer::get().map(|layer| unsafe { layer.communicators.record(communicator, parent, origin) });
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn core_forget(communicator: Handle) {
-    // SAFETY: the communicator is being freed.
-    _ = Layer::get().map(|layer| unsafe { layer.forget(communicator) });
+    if let Some(layer) = Layer::get()
+        // SAFETY: the communicator is being freed.
+        && let Some(communicator) = unsafe { layer.communicators.remove(communicator) }
+    {
+        layer.requests.keep_while_named(communicator);
+    }
 }

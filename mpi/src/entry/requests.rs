@@ -32,7 +32,7 @@ fn attribute(refusal: Refusal, request: &Request) -> (Refusal, Handle) {
 
 #[inline(always)]
 fn phase_after(effort: Effort, request: &mut Request) -> Phase {
-    request.settle(running(), effort);
+    request.settle(&running().progress, effort);
     match request.state {
         State::Inactive => Phase::Inactive,
         State::Running(_) | State::Arrived => Phase::Running,
@@ -54,7 +54,7 @@ extern "C" fn core_is_persistent(request: &Request) -> bool {
 unsafe extern "C-unwind" fn core_restart(request: &mut Request) -> c_int {
     running().count_handled();
     // SAFETY: the program's promise.
-    let failure = unsafe { request.start(running()) }.err().map(|refusal| attribute(refusal, request));
+    let failure = unsafe { request.start(&running().progress) }.err().map(|refusal| attribute(refusal, request));
     // SAFETY: the communicator is live.
     failure.map_or(SUCCESS, |(refusal, communicator)| unsafe { refuse(refusal, communicator) })
 }
@@ -73,14 +73,26 @@ extern "C" fn core_test(request: &mut Request) -> Phase {
 unsafe extern "C-unwind" fn core_complete(request: *mut Request, frees: bool) -> c_int {
     // SAFETY: the program's promise that no other thread uses the request, until it is given back.
     let (layer, request) = (running(), unsafe { &mut *request });
-    request.settle(layer, Effort::Wait);
+    request.settle(&layer.progress, Effort::Wait);
     request.state = State::Inactive;
-    let failure = request.failure.take().map(|refusal| attribute(*refusal, request));
-    if frees || request.persistent.is_none() {
+    let is_gone = frees || request.persistent.is_none();
+    if request.failure.is_some() {
+        // SAFETY: the same.
+        return unsafe { complete_failed(request, is_gone) };
+    } else if is_gone {
         layer.requests.give_back(request);
     }
+    SUCCESS
+}
+
+#[cold]
+unsafe fn complete_failed(request: &mut Request, is_gone: bool) -> c_int {
+    let (refusal, communicator) = attribute(*request.failure.take().expect("it has failed"), request);
+    if is_gone {
+        running().requests.give_back(request);
+    }
     // SAFETY: the communicator is live.
-    failure.map_or(SUCCESS, |(refusal, communicator)| unsafe { refuse(refusal, communicator) })
+    unsafe { refuse(refusal, communicator) }
 }
 
 #[unsafe(no_mangle)]

@@ -29,7 +29,6 @@ struct object {
     struct dl_phdr_info layout;
     /* For dlsym, from the first search on. */
     void *library;
-    bool is_tool;
 };
 
 struct process {
@@ -91,35 +90,48 @@ static void store(const struct object *object, uintptr_t *slot, uintptr_t value)
     if (is_protected) mprotect((void *)start, page, PROT_READ);
 }
 
-/* Where an object's import should lead, or null to leave it. */
-typedef void *resolver(struct process *process, struct object *object, const char *name, void *state);
-
-static void bind_imports(struct process *process, struct object *object, resolver *resolve, void *state) {
-    uintptr_t base = object->layout.dlpi_addr, tags[DT_NUM] = {0};
+/* The value of an entry in the object's dynamic section, or zero. */
+static uintptr_t tag_value(const struct object *object, Elf64_Sxword tag) {
     const Elf64_Phdr *dynamic = segment_at(object, PT_DYNAMIC, NULL);
-    for (const Elf64_Dyn *it = dynamic ? (void *)(base + dynamic->p_vaddr) : NULL; it && it->d_tag != DT_NULL; it++)
-        if (it->d_tag < DT_NUM) tags[it->d_tag] = it->d_un.d_val;
-    /* The loader has added the base to these, unless their section is read-only. */
-    uintptr_t shift = tags[DT_SYMTAB] < base ? base : 0;
-    const Elf64_Sym *symbols = (void *)(tags[DT_SYMTAB] + shift);
-    const uintptr_t tables[][2] = {{tags[DT_RELA], tags[DT_RELASZ]}, {tags[DT_JMPREL], tags[DT_PLTRELSZ]}};
+    for (const Elf64_Dyn *it = dynamic ? (void *)(object->layout.dlpi_addr + dynamic->p_vaddr) : NULL; it && it->d_tag; it++)
+        if (it->d_tag == tag) return it->d_un.d_val;
+    return 0;
+}
+
+static const void *tag_table(const struct object *object, Elf64_Sxword tag) {
+    uintptr_t value = tag_value(object, tag), base = object->layout.dlpi_addr;
+    /* The loader has added the base, unless the section is read-only. */
+    return (void *)(value && value < base ? value + base : value);
+}
+
+/* MPI_, PMPI_ and OMPI_, in either case. */
+static bool is_of_mpi(const char *name) {
+    return *name && (strncasecmp(name, "mpi", 3) == 0 || strncasecmp(name + 1, "mpi", 3) == 0);
+}
+
+/* Where an import should lead, or null to leave it. */
+typedef void *resolver(struct process *process, const char *name, struct object *other);
+
+static void bind_imports(struct process *process, struct object *object, resolver *resolve, struct object *other) {
+    const Elf64_Sym *symbols = tag_table(object, DT_SYMTAB);
+    const char *names = tag_table(object, DT_STRTAB);
+    const Elf64_Sxword tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
     for (int table = 0; table < 2; table++) {
-        const Elf64_Rela *entries = (void *)(tables[table][0] + shift);
-        for (const Elf64_Rela *it = entries; it < entries + tables[table][1] / sizeof *it; it++) {
-            const char *name = (char *)(tags[DT_STRTAB] + shift + symbols[ELF64_R_SYM(it->r_info)].st_name);
-            if (!strstr(name, "MPI") && !strstr(name, "mpi")) continue;
-            void *target = resolve(process, object, name, state);
-            if (target) store(object, (uintptr_t *)(base + it->r_offset), (uintptr_t)target + it->r_addend);
+        const Elf64_Rela *it = tag_table(object, tables[table][0]);
+        for (size_t left = tag_value(object, tables[table][1]) / sizeof *it; left > 0; left--, it++) {
+            const char *name = names + symbols[ELF64_R_SYM(it->r_info)].st_name;
+            void *target = is_of_mpi(name) ? resolve(process, name, other) : NULL;
+            if (target) store(object, (uintptr_t *)(object->layout.dlpi_addr + it->r_offset), (uintptr_t)target + it->r_addend);
         }
     }
 }
 
 /* ---- The host ---- */
 
-static void *in_host(struct process *process, struct object *layer, const char *name, void *host) {
+static void *in_host(struct process *process, const char *name, struct object *host) {
     /* An executable has its own copies of the host's variables, and those are the ones in use. */
     void *global = dlsym(RTLD_DEFAULT, name);
-    return global ? global : dlsym(((struct object *)host)->library, name);
+    return global ? global : dlsym(host->library, name);
 }
 
 static const char *family_of(struct object *host) {
@@ -153,19 +165,26 @@ void bind_host(void) {
 
 /* ---- Profiling tools ---- */
 
-/* A tool wraps one of the layer's functions. The host's libraries define both names of each. */
-static void *note_tool(struct process *process, struct object *object, const char *name, void *state) {
-    if (!object->is_tool && (*name == 'P' || *name == 'p'))
-        object->is_tool = defined_in(process->layer, name + 1) && defined_in(object, name + 1) && !defined_in(object, name);
-    return NULL;
+/* A tool defines one of the layer's functions, and imports its profiling name. */
+static bool is_tool(struct process *process, struct object *object) {
+    const Elf64_Sym *symbols = tag_table(object, DT_SYMTAB);
+    const char *names = tag_table(object, DT_STRTAB);
+    /* The second word of either table bounds the imports, which GNU's leaves out of the hash and puts first. */
+    const uint32_t *hash = tag_table(object, tag_value(object, DT_GNU_HASH) ? DT_GNU_HASH : DT_HASH);
+    for (uint32_t i = 1; hash && i < hash[1]; i++) {
+        const char *name = names + symbols[i].st_name;
+        bool is_profiling = symbols[i].st_shndx == SHN_UNDEF && (*name == 'P' || *name == 'p') && is_of_mpi(name);
+        if (is_profiling && defined_in(process->layer, name + 1) && defined_in(object, name + 1)) return true;
+    }
+    return false;
 }
 
-static void *in_layer(struct process *process, struct object *tool, const char *name, void *state) {
+static void *in_layer(struct process *process, const char *name, struct object *tool) {
     /* The layer's Fortran routines call the next of their name, which must not lead back to the layer. */
     return *name == 'P' || (*name == 'p' && tool < process->layer) ? defined_in(process->layer, name + 1) : NULL;
 }
 
-static void *in_hidden_tool(struct process *process, struct object *object, const char *name, void *tool) {
+static void *in_hidden_tool(struct process *process, const char *name, struct object *tool) {
     void *first = *name == 'M' ? defined_in(process->layer, name) : NULL;
     for (struct object *it = process->objects; first && it < process->layer; it++)
         if (defined_in(it, name)) return NULL;
@@ -180,9 +199,8 @@ __attribute__((constructor)) static void go_beneath_tools(void) {
     struct process process = open_process();
     for (size_t i = process.count; i-- > 0;) {
         struct object *tool = &process.objects[i];
-        if (tool != process.layer) bind_imports(&process, tool, note_tool, NULL);
-        if (!tool->is_tool) continue;
-        bind_imports(&process, tool, in_layer, NULL);
+        if (tool == process.layer || !is_tool(&process, tool)) continue;
+        bind_imports(&process, tool, in_layer, tool);
         for (size_t user = 0; user < process.count && tool > process.layer; user++)
             bind_imports(&process, &process.objects[user], in_hidden_tool, tool);
     }

@@ -1,8 +1,7 @@
-//! How long one rank takes to build its schedule, and to wire it.
+//! How long one rank takes to build its schedule.
 
 use allhands_coll::algorithms::{Parameter, Topology, schedule, variants};
 use allhands_coll::placement::Placement;
-use allhands_coll::schedule::Program;
 use allhands_coll::shape::{Collective, Shape};
 use criterion::{BenchmarkId, Criterion};
 use std::time::Duration;
@@ -32,23 +31,6 @@ fn build(criterion: &mut Criterion) {
     }
 }
 
-/// What the first allreduce of a shape costs on one node: wiring builds every node mate's schedule too.
-fn wire(criterion: &mut Criterion) {
-    let shape = Shape::new(Collective::Allreduce);
-    for ranks in [8, 128] {
-        let placement = Placement::of_nodes((0..ranks).map(|_| 0));
-        let mut group = criterion.benchmark_group(format!("wire/{ranks}"));
-        for variant in variants(shape.collective, &placement) {
-            let schedule_of = |rank| schedule(variant, &shape, &placement, rank, false);
-            if variant.parameter() == Parameter::None {
-                group.bench_function(format!("{variant:?}"), |bencher| {
-                    bencher.iter(|| Program::wire(&schedule_of(0), 0, &placement, schedule_of));
-                });
-            }
-        }
-    }
-}
-
 fn main() {
     let mut criterion = Criterion::default()
         .warm_up_time(Duration::from_millis(50))
@@ -57,6 +39,5 @@ fn main() {
         .nresamples(2000)
         .configure_from_args();
     build(&mut criterion);
-    wire(&mut criterion);
     criterion.final_summary();
 }

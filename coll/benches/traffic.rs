@@ -2,12 +2,11 @@
 //!
 //! Nothing is timed. The counts come from the wired programs of all ranks; that page gives the rules of counting.
 
-use allhands_coll::algorithms::{Variant, schedule};
+use allhands_coll::algorithms::{Variant, program};
 use allhands_coll::placement::{Placement, Seat};
 use allhands_coll::schedule::{Op, Program, Route};
-use allhands_coll::selection::{Conditions, Selector};
+use allhands_coll::selection::{Conditions, LaneSizes, Selector};
 use allhands_coll::shape::{Collective, Collective::*, Rank, Shape};
-use allhands_transport::shm::ring::{HEADER_BYTES, MAX_INLINE};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -39,9 +38,7 @@ impl Call {
         let choice = Selector::new(Arc::default(), conditions).choose(&shape, &placement, Some(bytes));
         let variant = choice.expect("nothing is forced").variant;
         let ranks = 0..placement.size();
-        let schedules: Vec<_> = ranks.clone().map(|rank| schedule(variant, &shape, &placement, rank, false)).collect();
-        let schedule_of = |rank: Rank| schedules[rank as usize].clone();
-        let programs = ranks.map(|rank| Program::wire(&schedule_of(rank), rank, &placement, schedule_of)).collect();
+        let programs = ranks.map(|rank| program(variant, &shape, &placement, rank, false)).collect();
         Self { placement, variant, programs, bytes }
     }
 
@@ -171,7 +168,8 @@ impl<'a> Player<'a> {
 
 /// A short message lies beside its stamp, and a longer one in the ring.
 fn lines_of(bytes: usize) -> usize {
-    if bytes <= MAX_INLINE { (HEADER_BYTES + bytes).div_ceil(LINE_BYTES) } else { 1 + bytes.div_ceil(LINE_BYTES) }
+    let LaneSizes { beside_stamp, in_slot, .. } = LaneSizes::default();
+    1 + if bytes <= in_slot { bytes.saturating_sub(beside_stamp) } else { bytes }.div_ceil(LINE_BYTES)
 }
 
 /// In one step, what a rank knows at most doubles, and a line reaches at most one cache.

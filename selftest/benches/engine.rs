@@ -3,9 +3,8 @@
 //! A time is for one call on all ranks. Its elements are the operations of all their programs, so the inverse of a
 //! throughput is the cost of a step.
 
-use allhands_coll::algorithms::{Variant, schedule};
+use allhands_coll::algorithms::{Variant, program};
 use allhands_coll::placement::Seat;
-use allhands_coll::schedule::Program;
 use allhands_coll::selection::Conditions;
 use allhands_coll::shape::Collective;
 use allhands_engine::call::{Call, Reduction};
@@ -31,8 +30,7 @@ fn time(criterion: &mut Criterion, size: u32, collective: Collective, algorithm:
         members.push(team);
     }
     let placement = &members[0].placement;
-    let schedule_of = |rank| schedule(variant, &case.shape, placement, rank, false);
-    let steps = (0..size).map(|rank| Program::wire(&schedule_of(rank), rank, placement, schedule_of).ops.len() as u64);
+    let steps = (0..size).map(|rank| program(variant, &case.shape, placement, rank, false).ops.len() as u64);
 
     let mut trials: Vec<_> = members.iter().map(|members| Trial::new(&case, members, 0)).collect();
     let calls: Vec<_> = trials.iter_mut().map(|trial| trial.with_call(detach)).collect();

@@ -55,6 +55,8 @@ struct Explanation {
     fabric: Option<Fabric>,
     candidates: Vec<Candidate>,
     choice: Choice,
+    /// Whether the settings changed the choice.
+    is_wished: bool,
     trace: Trace,
 }
 
@@ -88,6 +90,8 @@ fn explain(arguments: &Arguments) -> anyhow::Result<Explanation> {
     let bytes = (!collective.has_private_counts()).then_some(bytes);
     let mut selector = Selector::new(policy, conditions);
     let choice = selector.choose(&shape, &placement, bytes).map_err(anyhow::Error::msg)?;
+    let modelled = model.choose(&shape, &placement, bytes.map(size_class)).ok();
+    let is_wished = modelled != Some(Choice { is_pull_wished: false, ..choice });
     let candidates = model.candidates(&shape, &placement, bytes.map(size_class));
     model.whole_up_to = DRAWN_WHOLE;
     let trace = model.trace(choice, &shape, &placement, bytes.map(size_class));
@@ -104,8 +108,8 @@ fn explain(arguments: &Arguments) -> anyhow::Result<Explanation> {
     };
     let title =
         format!("{collective}{data}, {} on {}", counted(ranks as usize, "rank"), counted(nodes as usize, "node"));
-    let fabric = Fabric::ALL.into_iter().find(|fabric| fabric.link == model.machine.network);
-    Ok(Explanation { title, placement, machine: model.machine, fabric, candidates, choice, trace })
+    let fabric = Fabric::ALL.into_iter().find(|fabric| fabric.hop == model.machine.network);
+    Ok(Explanation { title, placement, machine: model.machine, fabric, candidates, choice, is_wished, trace })
 }
 
 fn parse_fabric(text: &str) -> Result<Fabric, String> {

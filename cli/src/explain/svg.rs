@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use allhands_coll::selection::Level;
+use allhands_coll::selection::Distance;
 
 use super::Explanation;
 
@@ -59,7 +59,7 @@ pub(super) fn write(output: &mut impl Write, explanation: &Explanation) -> io::R
     }
     let shown = trace.messages.iter().filter_map(|hop| Some((hop, middles.get(&hop.from)?, middles.get(&hop.to)?)));
     for (message, from, to) in shown.take(10 * MAX_ROUNDS) {
-        let (id, colour) = if message.level == Level::Network { ("far", FAR) } else { ("near", NEAR) };
+        let (id, colour) = if message.distance == Distance::Network { ("far", FAR) } else { ("near", NEAR) };
         let (sent, read) = (x(message.time.start), x(message.time.end));
         writeln!(output, r#"<path d="M{sent:.1} {from}L{read:.1} {to}" stroke="{colour}" marker-end="url(#{id})"/>"#)?;
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use allhands_coll::selection::{Candidate, Choice, Link, TracedRound};
+use allhands_coll::selection::{Candidate, Choice, Hop, TracedRound};
 use allhands_coll::shape::Rank;
 
 use super::{Explanation, size};
@@ -31,10 +31,10 @@ pub(super) fn write(output: &mut impl Write, explanation: &Explanation) -> io::R
     for Candidate { variant, price } in candidates {
         match price {
             Ok(price) => {
-                let scaled = if price.is_scaled { "; scaled up from the first nodes" } else { "" };
+                let estimated = if price.is_estimated { "; estimated, not played" } else { "" };
                 let wide = if price.is_too_wide { "; a last resort, as it needs many lanes" } else { "" };
                 let (mark, time) = (if *variant == choice.variant { '*' } else { ' ' }, price.nanoseconds / 1e3);
-                writeln!(output, "{mark} {variant:width$}  {time:14.3}  {}{scaled}{wide}", pieces(&price.choice))?;
+                writeln!(output, "{mark} {variant:width$}  {time:14.3}  {}{estimated}{wide}", pieces(&price.choice))?;
             }
             Err(reason) => {
                 let reason = reason.strip_prefix(&format!("{variant} ")).unwrap_or(reason);
@@ -45,14 +45,20 @@ pub(super) fn write(output: &mut impl Write, explanation: &Explanation) -> io::R
     for (reason, names) in refused {
         writeln!(output, "\nrefused: {}\n  {reason}", names.join(", "))?;
     }
-    let is_best = candidates.first().is_some_and(|best| best.price.as_ref().is_ok_and(|best| best.choice == *choice));
-    let why = if is_best { "" } else { ", as ALLHANDS_ALGORITHM or the tuning file asks" };
+    let is_best = candidates
+        .first()
+        .is_some_and(|best| best.price.as_ref().is_ok_and(|best| best.choice.variant == choice.variant));
+    let why = match explanation.is_wished {
+        true => ", as ALLHANDS_ALGORITHM or the tuning file asks",
+        false if is_best => "",
+        false => ", the best that the library finds in the time that it takes to choose",
+    };
     writeln!(output, "\nwinner: {} in pieces of {}{why}\n", choice.variant, pieces(choice))?;
     rounds(output, explanation)
 }
 
-fn figures(link: &Link) -> String {
-    format!("latency {} ns, overhead {} ns, {} GB/s", link.latency_ns, link.overhead_ns, link.gigabytes_per_second)
+fn figures(hop: &Hop) -> String {
+    format!("latency {} ns, overhead {} ns, {} GB/s", hop.latency_ns, hop.overhead_ns, hop.gigabytes_per_second)
 }
 
 fn pieces(choice: &Choice) -> String {

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use allhands_coll::selection::Tuning;
+use allhands_engine::engine::Config;
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use tempfile::NamedTempFile;
 use toml_edit::{DocumentMut, Item, TableLike, Value};
@@ -67,7 +68,7 @@ impl TuningFile {
         if old.len() == 0 {
             return Ok(NEW_FILE.parse()?);
         }
-        Tuning::read(&self.path).map_err(|reason| anyhow!("{name}: {reason}; mend it, remove it, {mend}"))?;
+        Config::read_tuning(&self.path).map_err(|reason| anyhow!("{name}: {reason}; mend it, remove it, {mend}"))?;
         fs::read_to_string(&self.path)?.parse().with_context(|| format!("cannot edit {name}"))
     }
 

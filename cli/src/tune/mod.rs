@@ -10,7 +10,8 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use allhands::{InPlace, Op, Team};
-use allhands_coll::selection::{Conditions, Policy};
+use allhands_coll::selection::Conditions;
+use allhands_engine::engine::Config;
 use allhands_transport::settings::Environment;
 use anyhow::{Context, Result, ensure};
 
@@ -69,7 +70,7 @@ pub(crate) fn main(Arguments { output }: Arguments) -> Result<ExitCode> {
     let times = measure_all(&world, &probes)?;
     world.free()?;
     if let Some(file) = file {
-        let policy = Policy::read(&mut Environment::from_process())?;
+        let policy = Config::read(&mut Environment::from_process())?.policy;
         let figures = probes::fit(&probes, &times, policy, conditions)?;
         file.update(&figures)?;
         let mut stdout = io::stdout().lock();

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use allhands_coll::placement::Placement;
-use allhands_coll::selection::{Conditions, Level, Link, Machine, Policy, Selector};
+use allhands_coll::selection::{Conditions, Distance, Hop, Machine, Policy, Selector};
 use allhands_coll::shape::{Collective, Collective::*, Shape};
 use anyhow::{Error, Result};
 
@@ -28,7 +28,7 @@ impl fmt::Display for Figure {
 }
 
 type Field = Box<dyn Fn(&mut Machine) -> &mut f64>;
-type LinkField = fn(&mut Machine) -> &mut Link;
+type HopField = fn(&mut Machine) -> &mut Hop;
 
 /// A call whose time depends mostly on one figure.
 pub(super) struct Probe {
@@ -40,7 +40,7 @@ pub(super) struct Probe {
     field: Field,
 }
 
-/// The probes for rank 0 alone, and with its first peer at each level.
+/// The probes for rank 0 alone, and with its first peer at each distance.
 pub(super) fn plan(world: &Placement, can_pull: bool) -> Vec<Probe> {
     let mut probes = Vec::new();
     let mut add = |table, key, ranks: &[u32], collective, bytes, field: Field| {
@@ -53,18 +53,20 @@ pub(super) fn plan(world: &Placement, can_pull: bool) -> Vec<Probe> {
     add("core", "step_ns", &[0], Allreduce, 8, Box::new(|it| &mut it.core.step_ns));
     add("core", RATE, &[0], Allreduce, LONG_BYTES, Box::new(|it| &mut it.core.gigabytes_per_second));
 
-    let levels: [(Level, &str, LinkField); 4] = [
-        (Level::Cache, "cache", |it| &mut it.cache),
-        (Level::Package, "package", |it| &mut it.package),
-        (Level::Node, "node", |it| &mut it.node),
-        (Level::Network, "network", |it| &mut it.network),
+    let distances: [(Distance, &str, HopField); 4] = [
+        (Distance::Cache, "cache", |it| &mut it.cache),
+        (Distance::Package, "package", |it| &mut it.package),
+        (Distance::Node, "node", |it| &mut it.node),
+        (Distance::Network, "network", |it| &mut it.network),
     ];
-    for (level, table, link) in levels {
-        let Some(peer) = (1..world.size()).find(|&peer| Level::between(world, 0, peer) == level) else { continue };
+    for (distance, table, hop) in distances {
+        let Some(peer) = (1..world.size()).find(|&peer| Distance::between(world, 0, peer) == distance) else {
+            continue;
+        };
         let pair = &[0, peer];
-        add(table, "overhead_ns", pair, Bcast, 8, Box::new(move |it| &mut link(it).overhead_ns));
-        add(table, "latency_ns", pair, Barrier, 0, Box::new(move |it| &mut link(it).latency_ns));
-        add(table, RATE, pair, Allreduce, LONG_BYTES, Box::new(move |it| &mut link(it).gigabytes_per_second));
+        add(table, "overhead_ns", pair, Bcast, 8, Box::new(move |it| &mut hop(it).overhead_ns));
+        add(table, "latency_ns", pair, Barrier, 0, Box::new(move |it| &mut hop(it).latency_ns));
+        add(table, RATE, pair, Allreduce, LONG_BYTES, Box::new(move |it| &mut hop(it).gigabytes_per_second));
     }
     if let Some(&mate) = world.node_mates(0).get(1).filter(|_| can_pull) {
         add("pull", "overhead_ns", &[0, mate], Alltoall, SHORTEST_PULL_BYTES, Box::new(|it| &mut it.pull.overhead_ns));
@@ -77,11 +79,10 @@ pub(super) fn plan(world: &Placement, can_pull: bool) -> Vec<Probe> {
 pub(super) fn fit(
     probes: &[Probe],
     times: &[f64],
-    policy: Policy,
+    policy: Arc<Policy>,
     conditions: Conditions,
 ) -> Result<Vec<(Figure, f64)>> {
     let mut model = policy.model(&conditions);
-    let policy = Arc::new(policy);
     for (index, probe) in std::iter::repeat_n(probes.iter().enumerate(), PASSES).flatten() {
         let measured = times[index];
         let Probe { collective, bytes, ref placement, ref field, .. } = *probe;

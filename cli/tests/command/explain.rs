@@ -77,6 +77,9 @@ fn mistakes_name_their_mend() {
         ("bcast --ranks 4 --bytes lots", &[], "such as 4096"),
         ("bcast --ranks 4 --fabric string", &[], "infiniband-100, infiniband-200"),
         ("allreduce --ranks 5", &[("ALLHANDS_ALGORITHM", "allreduce=ring")], "ALLHANDS_ORDER"),
+        ("bcast --ranks 4", &[("ALLHANDS_ALGORITHM", "ring")], "ALLHANDS_ALGORITHM=\"ring\": expected entries"),
+        ("bcast --ranks 4", &[("ALLHANDS_TUNING", "/nonexistent/tuning.toml")], "tuning.toml\": cannot read"),
+        ("bcast --ranks 4", &[("ALLHANDS_TUNING", "/dev/zero")], "at most 64 KiB"),
         ("allreduce --ranks 5", &[("ALLHANDS_ODER", "any")], "the nearest is ALLHANDS_ORDER"),
     ] {
         let finished = explain(arguments, variables);

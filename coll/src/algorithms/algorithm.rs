@@ -2,7 +2,7 @@
 
 use super::{Group, Parameter, Topology};
 use crate::placement::Placement;
-use crate::schedule::{Builder, Span};
+use crate::schedule::{Builder, Count, Span, Writes};
 use crate::shape::{Order, Rank, Shape};
 
 /// One rank's call, as an algorithm sees it.
@@ -59,6 +59,9 @@ pub(super) struct Algorithm {
     pub(super) applies: fn(Parameter, &Shape, &Placement) -> Result<(), String>,
     /// The most blocks of scratch that any rank needs.
     pub(super) scratch: fn(&Shape, &Placement) -> u64,
+    pub(super) writes: Writes,
+    /// Whether its parameter applies between nodes, and not between ranks.
+    pub(super) is_hierarchical: bool,
     /// Whether some rank's schedule grows in proportion to the team.
     pub(super) is_linear: bool,
     /// Whether it serves inter-teams, and only them.
@@ -66,10 +69,28 @@ pub(super) struct Algorithm {
 }
 
 impl Algorithm {
-    /// A logarithmic algorithm with no parameter and no scratch, which serves every call on an ordinary team.
+    /// A logarithmic algorithm with no parameter, no scratch and no topic, which serves every call on an ordinary team.
     pub(super) const fn new(name: &'static str, build: fn(&mut Builder, &Call)) -> Self {
-        let (is_linear, is_inter) = (false, false);
-        Self { name, build, takes: Takes::Nothing, applies: |_, _, _| Ok(()), scratch: |_, _| 0, is_linear, is_inter }
+        Self {
+            name,
+            build,
+            takes: Takes::Nothing,
+            applies: |_, _, _| Ok(()),
+            scratch: |_, _| 0,
+            writes: Writes { readers: Count::Logarithm, topics: Count::Zero },
+            is_hierarchical: false,
+            is_linear: false,
+            is_inter: false,
+        }
+    }
+
+    /// See [`Writes`].
+    pub(super) const fn writes(self, readers: Count, topics: Count) -> Self {
+        Self { writes: Writes { readers, topics }, ..self }
+    }
+
+    pub(super) const fn hierarchical(self) -> Self {
+        Self { is_hierarchical: true, ..self }
     }
 
     pub(super) const fn takes(self, takes: Takes) -> Self {

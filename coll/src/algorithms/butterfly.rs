@@ -1,18 +1,18 @@
 //! Exchanges with partners 1, 2, 4, ... away, which follow the summation tree at any number of ranks.
 //!
 //! The usual remedy for the ranks beyond a power of two, folding their vectors into others' first, changes the
-//! bracketing. Here the group is instead padded *up* to a power of two. Each empty seat is a *ghost*: it contributes
+//! bracketing. Here the group is instead padded *up* to a power of two. Each empty role is a *ghost*: it contributes
 //! nothing, but passes on what it hears. It is played by the member half the width below it, which is also its partner
-//! in the last exchange. So there are log P rounds, and no rank plays more than two seats.
+//! in the last exchange. So there are log P rounds, and no rank plays more than two roles.
 //!
 //! ```text
-//! seat        0  1  2  3 | 4  5  6  7        six members: ((0 1) (2 3)) (4 5)
+//! role        0  1  2  3 | 4  5  6  7        six members: ((0 1) (2 3)) (4 5)
 //! played by   0  1  2  3 | 4  5  2  3
 //! ```
 
 use super::Group;
 use super::group::strides;
-use super::place::{rescale, sharer};
+use super::shares::{rescale, sharer};
 use crate::placement::Placement;
 use crate::schedule::{Builder, Span, Tree};
 use std::ops::Range;
@@ -21,12 +21,12 @@ use std::ops::Range;
 #[derive(Clone, Copy)]
 pub(super) struct Butterfly<'a> {
     group: Group<'a>,
-    /// The number of seats.
+    /// The number of roles.
     pub(super) width: u32,
 }
 
-/// A seat that this rank plays.
-struct Seat {
+/// A role that this rank plays.
+struct Role {
     index: u32,
     /// Where its partial result is, if it has one yet.
     held: Option<Span>,
@@ -44,24 +44,24 @@ impl<'a> Butterfly<'a> {
         Self { group, width: group.size().next_power_of_two() }
     }
 
-    pub(super) fn is_ghost(self, seat: u32) -> bool {
-        seat >= self.group.size()
+    pub(super) fn is_ghost(self, role: u32) -> bool {
+        role >= self.group.size()
     }
 
-    /// The member that plays a seat.
-    pub(super) fn player(self, seat: u32) -> u32 {
-        if self.is_ghost(seat) { seat - self.width / 2 } else { seat }
+    /// The member that plays a role.
+    pub(super) fn player(self, role: u32) -> u32 {
+        if self.is_ghost(role) { role - self.width / 2 } else { role }
     }
 
-    /// Under recursive halving, the blocks out of `blocks` that a seat looks after once it speaks for `seats` seats.
+    /// Under recursive halving, the blocks out of `blocks` that a role looks after once it speaks for `roles` roles.
     ///
-    /// The nearest partner comes first, so the seat's *lowest* bit picks a half, the next a quarter, and so on.
-    pub(super) fn share(self, seat: u32, seats: u32, blocks: u32) -> Range<u32> {
-        let part = reverse(seat, seats);
-        rescale(part..part + 1, seats, blocks)
+    /// The nearest partner comes first, so the role's *lowest* bit picks a half, the next a quarter, and so on.
+    pub(super) fn share(self, role: u32, roles: u32, blocks: u32) -> Range<u32> {
+        let part = reverse(role, roles);
+        rescale(part..part + 1, roles, blocks)
     }
 
-    /// The blocks that a member is left with after recursive halving: its own seat's, and its ghost's.
+    /// The blocks that a member is left with after recursive halving: its own role's, and its ghost's.
     pub(super) fn last_share(self, member: u32, blocks: u32) -> Range<u32> {
         let half = self.width / 2;
         self.share(member, if self.is_ghost(member ^ half) { half } else { self.width }, blocks)
@@ -75,43 +75,43 @@ impl<'a> Butterfly<'a> {
     /// Reduces the members' `input` into `work`: with `halving` only each one's [`Self::last_share`], else all of it.
     pub(super) fn reduce(self, builder: &mut Builder, input: Span, work: Span, halving: bool) {
         let (group, me, half) = (self.group, self.group.index(), self.width / 2);
-        let share = |seat, seats| if halving { self.share(seat, seats, input.blocks) } else { 0..input.blocks };
-        let mut seats = vec![Seat { index: me, held: Some(input), work }];
+        let share = |role, roles| if halving { self.share(role, roles, input.blocks) } else { 0..input.blocks };
+        let mut roles = vec![Role { index: me, held: Some(input), work }];
         if group.size() == 1 {
             builder.copy(input, work);
         } else if self.is_ghost(me ^ half) {
-            seats.push(Seat { index: me ^ half, held: None, work: builder.scratch([input]) });
+            roles.push(Role { index: me ^ half, held: None, work: builder.scratch([input]) });
         }
 
         for stride in strides(self.width, 2) {
             if stride > 1 {
                 builder.end_round();
             }
-            if let [Seat { held: Some(left), .. }, Seat { held: Some(right), .. }] = seats[..]
+            if let [Role { held: Some(left), .. }, Role { held: Some(right), .. }] = roles[..]
                 && stride == half
             {
                 let [left, right, into] = [left, right, work].map(|span| span.slice(share(me, half)));
                 return builder.reduce(Tree::local(left).join(Tree::local(right)), into);
             }
-            let partner = |seat: &Seat| group.rank(self.player(seat.index ^ stride));
-            for seat in &seats {
-                let given = share(seat.index ^ stride, 2 * stride);
-                if let Some(held) = seat.held.filter(|_| !given.is_empty()) {
-                    builder.send(held.slice(given), [partner(seat)]);
+            let partner = |role: &Role| group.rank(self.player(role.index ^ stride));
+            for role in &roles {
+                let given = share(role.index ^ stride, 2 * stride);
+                if let Some(held) = role.held.filter(|_| !given.is_empty()) {
+                    builder.send(held.slice(given), [partner(role)]);
                 }
             }
             // A partner that speaks only for ghosts has nothing to send.
-            for seat in seats.iter_mut().filter(|seat| !self.is_ghost((seat.index ^ stride) / stride * stride)) {
-                let (kept, theirs) = (share(seat.index, 2 * stride), Tree::peer(partner(seat)));
-                let sum = match seat.held.map(|held| Tree::local(held.slice(kept.clone()))) {
-                    Some(ours) if seat.index & stride == 0 => ours.join(theirs),
+            for role in roles.iter_mut().filter(|role| !self.is_ghost((role.index ^ stride) / stride * stride)) {
+                let (kept, theirs) = (share(role.index, 2 * stride), Tree::peer(partner(role)));
+                let sum = match role.held.map(|held| Tree::local(held.slice(kept.clone()))) {
+                    Some(ours) if role.index & stride == 0 => ours.join(theirs),
                     Some(ours) => theirs.join(ours),
                     None => theirs,
                 };
                 if !kept.is_empty() {
-                    builder.reduce(sum, seat.work.slice(kept));
+                    builder.reduce(sum, role.work.slice(kept));
                 }
-                seat.held = Some(seat.work);
+                role.held = Some(role.work);
             }
         }
     }

@@ -24,16 +24,17 @@ mod butterfly;
 mod group;
 mod hierarchy;
 mod inter;
-mod place;
 mod registry;
+mod shares;
 #[cfg(test)]
 mod tests;
 mod topology;
 mod variant;
 
 pub use group::Group;
-pub use place::{Place, evenly};
-pub use topology::{Node, Topology};
+pub(crate) use hierarchy::{NODE_RADIX, leader_count};
+pub use shares::{Shares, evenly};
+pub use topology::{Topology, Vertex};
 pub use variant::{Parameter, Variant, variants};
 
 use crate::placement::Placement;
@@ -46,8 +47,7 @@ const FLAT_BARRIER_RANKS: u32 = 16;
 
 /// `rank`'s [`schedule`], wired: what the checker verifies and the engine runs.
 pub fn program(variant: Variant, shape: &Shape, placement: &Placement, rank: Rank, in_place: bool) -> Program {
-    let of_mate = |mate| schedule(variant, shape, placement, mate, false);
-    Program::wire(&schedule(variant, shape, placement, rank, in_place), rank, placement, of_mate)
+    Program::wire(&schedule(variant, shape, placement, rank, in_place), rank, placement)
 }
 
 /// `rank`'s schedule, with the synchronisation that the shape's modes ask for. The variant must
@@ -76,15 +76,16 @@ pub fn schedule(variant: Variant, shape: &Shape, placement: &Placement, rank: Ra
         }
         _ => synchronise(&mut builder),
     }
-    builder.end_round();
+    builder.end_phase();
     (variant.algorithm().build)(&mut builder, &call);
-    builder.end_round();
+    builder.end_phase();
     match shape.collective {
         _ if shape.exit != Mode::All => {}
         Barrier => {}
-        rooted if rooted.is_rooted() && placement.is_inter() => inter::exit::synchronise(&mut builder, &call),
-        Reduce | Gather | Gatherv => barrier::tree::fan_out(&mut builder, team, shape.root, topology),
+        Reduce | Gather | Gatherv if !placement.is_inter() => {
+            barrier::tree::fan_out(&mut builder, team, shape.root, topology);
+        }
         _ => synchronise(&mut builder),
     }
-    builder.finish()
+    Schedule { writes: variant.algorithm().writes, ..builder.finish() }
 }

@@ -30,7 +30,6 @@ pub(super) fn algorithms(collective: Collective) -> &'static [Algorithm] {
             reduce::flat::ALGORITHM,
             reduce::tree::ALGORITHM,
             reduce::flat_split::ALGORITHM,
-            reduce::recursive_doubling::ALGORITHM,
             reduce::reduce_scatter_gather::ALGORITHM,
             hierarchy::reduce::ONE_LEADER,
             hierarchy::reduce::SEVERAL_LEADERS,

@@ -43,6 +43,7 @@ fn names_are_read_as_people_type_them() {
         (Bcast, "tree eager : Binomial", "tree-eager"),
         (Bcast, "tree-pipelined:binary", "tree-pipelined:2-ary"),
         (Reduce, "tree:5-nomial", "tree:5"),
+        (Reduce, "Recursive-Doubling", "tree"),
         (Allgather, "K-nomial : 37", "knomial:37"),
         (Allgather, "knomial", "knomial:2"),
     ] {
@@ -130,4 +131,16 @@ fn no_two_variants_share_a_digest() {
     let of_team = |team| Collective::ALL.into_iter().flat_map(move |collective| variants(collective, team));
     let digests: Vec<u64> = teams.iter().flat_map(of_team).map(Variant::digest).collect();
     assert_eq!(digests.iter().collect::<BTreeSet<_>>().len(), digests.len());
+}
+
+#[test]
+fn a_tree_is_as_deep_as_it_says() {
+    use Topology::*;
+    for topology in [Flat, Chain, Kary(2), Kary(3), Knomial(2), Knomial(3), Knomial(8)] {
+        for members in 1..80 {
+            let parent = |&member: &u32| topology.vertex(Group::range(0..members, member), 0).parent;
+            let hops = |member| std::iter::successors(Some(member), parent).count() as u32 - 1;
+            assert_eq!((0..members).map(hops).max(), Some(topology.depth(members)), "{topology:?} of {members}");
+        }
+    }
 }

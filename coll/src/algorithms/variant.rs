@@ -64,6 +64,9 @@ impl Variant {
     pub fn parse(collective: Collective, text: &str) -> Result<Self, String> {
         let plain = |text: &str| text.to_lowercase().replace(|c: char| c.is_whitespace() || c == '-' || c == '_', "");
         let (name, given) = text.split_once(':').map_or((text, None), |(name, given)| (name, Some(given)));
+        // What recursive doubling sends towards a root is the binomial tree.
+        let is_alias = collective == Collective::Reduce && plain(name) == "recursivedoubling";
+        let name = if is_alias { "tree" } else { name };
         let algorithms = registry::algorithms(collective);
         let Some((index, algorithm)) = (0..).zip(algorithms).find(|(_, known)| plain(known.name) == plain(name)) else {
             let names: Vec<_> = algorithms.iter().map(|algorithm| algorithm.name).collect();
@@ -126,6 +129,11 @@ impl Variant {
         use {Parameter::*, Topology::*};
         self.algorithm().is_linear
             || matches!(self.parameter, Radix(WIDE..) | Tree(Flat | Chain | Kary(WIDE..) | Knomial(WIDE..)))
+    }
+
+    /// How many ranks or nodes its radix or tree joins.
+    pub fn members(self, placement: &Placement) -> u32 {
+        if self.algorithm().is_hierarchical { placement.nodes().len() as u32 } else { placement.size() }
     }
 
     /// Whether it can serve this call, and if not, why.

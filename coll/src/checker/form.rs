@@ -5,7 +5,17 @@ use crate::schedule::{Operand, Schedule, Step, Target};
 use crate::shape::Rank;
 use smallvec::SmallVec;
 
-pub(super) fn check(schedule: &Schedule, rank: Rank, ranks: u32, parts: u32, scratch_bound: u64) -> Result<(), Fault> {
+pub(super) fn check(
+    schedule: &Schedule,
+    rank: Rank,
+    ranks: u32,
+    first: &Schedule,
+    scratch_bound: u64,
+) -> Result<(), Fault> {
+    let parts = first.parts;
+    if schedule.writes != first.writes {
+        return Err(Fault::of_rank(Flaw::Form, rank, "sets other slots aside than rank 0"));
+    }
     if schedule.parts != parts || parts == 0 {
         let problem = format!("splits the vector into {} parts, and rank 0 into {parts}", schedule.parts);
         return Err(Fault::of_rank(Flaw::Size, rank, problem));
@@ -52,6 +62,7 @@ fn malformation(step: &Step, rank: Rank, ranks: u32) -> Option<&'static str> {
         (repeats(&senders), "reads two messages from one peer"),
         (repeats(receivers), "names a receiver twice"),
         (matches!(step.target, Target::Peers(_)) && receivers.is_empty(), "sends to nobody"),
+        (receivers.len() > 1 && step.topic.is_none(), "sends to several peers, which needs a topic"),
         (
             receivers.len() > 1 && (step.terms.len() > 1 || !senders.is_empty()),
             "sends to several peers, which needs a single, local operand",
@@ -70,7 +81,14 @@ pub(super) fn same_messages(rank: Rank, apart: &Schedule, in_place: &Schedule) -
         })
     }
     fn seen<'a>((opens_round, site): &(bool, Site<'a>)) -> impl PartialEq + use<'a> {
-        (*opens_round, senders(site.step), receivers(site.step), site.step.extent.blocks, site.step.lag)
+        (
+            *opens_round,
+            senders(site.step),
+            receivers(site.step),
+            site.step.extent.blocks,
+            site.step.lag,
+            site.step.topic,
+        )
     }
     let (mut one, mut other) = (visible(rank, apart), visible(rank, in_place));
     loop {

@@ -4,8 +4,8 @@
 //! | --- | --- |
 //! | `specification` | what each collective means; it shares no code with any algorithm |
 //! | `form` | each step is well formed, and working in place changes no message |
-//! | `team` | every message has both its ends |
-//! | `memory` | spans exist, sizes agree for any counts, and no round has a race |
+//! | `team` | every message has both its ends, and a number of its own |
+//! | `memory` | spans exist, sizes agree for any counts, and no round has a race, even with a result over its input |
 //! | `progress` | nothing deadlocks, on the meanest transport or in program order |
 //! | `values` | the right blocks end in the right places, rightly bracketed |
 //! | `knowledge` | barriers and the *all* modes wait for everyone |
@@ -57,19 +57,11 @@ pub fn check(
             let believed = specification.as_seen_by(rank);
             let schedule =
                 if believed == *shape { schedules[rank as usize].clone() } else { build(&believed, rank, false) };
-            form::check(&schedule, rank, placement.size(), separate[0].parts, scratch_bound)?;
-            Ok((believed, schedule))
+            form::check(&schedule, rank, placement.size(), &separate[0], scratch_bound)?;
+            Ok(Member { program: Program::wire(&schedule, rank, placement), schedule, in_place })
         };
-        // Wiring trusts the mates' schedules, so all are looked at before any is wired.
-        let formed = ranks.clone().map(member).collect::<Result<Vec<_>, Fault>>();
-        let formed = formed.map_err(|fault| fault.when(if in_place { "in place" } else { "" }))?;
-        let wire = |(rank, (believed, schedule)): (Rank, (Shape, Schedule))| {
-            let program = Program::wire(&schedule, rank, placement, |mate| {
-                if believed == *shape { separate[mate as usize].clone() } else { build(&believed, mate, false) }
-            });
-            Member { schedule, program, in_place }
-        };
-        Ok(ranks.clone().zip(formed).map(wire).collect())
+        let members = ranks.clone().map(member).collect::<Result<_, Fault>>();
+        members.map_err(|fault| fault.when(if in_place { "in place" } else { "" }))
     };
 
     let apart = members(&separate, false)?;

@@ -5,6 +5,7 @@ use super::specification::Specification;
 use crate::schedule::{Message, Op, Program, Route, Schedule, Step, Target};
 use crate::shape::Rank;
 use smallvec::SmallVec;
+use std::collections::HashSet;
 use std::ops::Range;
 
 /// An index into [`Team::actions`].
@@ -72,7 +73,7 @@ impl<'a> Team<'a> {
     }
 
     fn join_messages(&mut self) -> Result<(), Fault> {
-        // What is addressed to each rank. Filled in the order of the actions, it is sorted by sender and number.
+        // What is addressed to each rank.
         let mut posted: Vec<Vec<(Rank, Message, Id, bool)>> = vec![Vec::new(); self.members.len()];
         for id in 0..self.actions.len() {
             let Action { op, rank, .. } = self.actions[id];
@@ -89,6 +90,8 @@ impl<'a> Team<'a> {
             };
             ends(&op.target).for_each(|(peer, message)| posted[peer as usize].push((rank, message, id, false)));
         }
+        self.check_numbers()?;
+        posted.iter_mut().for_each(|mail| mail.sort_unstable());
         for id in 0..self.actions.len() {
             let Action { op, rank, .. } = self.actions[id];
             let mail = &mut posted[rank as usize];
@@ -109,6 +112,19 @@ impl<'a> Team<'a> {
         for (peer, mail) in posted.iter().enumerate() {
             if let Some(&(_, _, id, _)) = mail.iter().find(|entry| !entry.3) {
                 return Err(self.fault(id, Flaw::Unmatched, format!("sends a message that rank {peer} never takes")));
+            }
+        }
+        Ok(())
+    }
+
+    /// A reader takes whatever has the number that it awaits, even if that is meant for another.
+    fn check_numbers(&self) -> Result<(), Fault> {
+        let mut numbers = HashSet::new();
+        for (id, action) in self.actions.iter().enumerate() {
+            if let Route::Node(_, message) = action.op.target
+                && !numbers.insert((action.rank, message.number))
+            {
+                return Err(self.fault(id, Flaw::Unmatched, "writes a second message under one topic"));
             }
         }
         Ok(())

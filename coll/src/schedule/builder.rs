@@ -1,5 +1,6 @@
 //! Writing a schedule down.
 
+use super::numbering::TOPICS;
 use super::{Buffer, Operand, Schedule, Span, Step, Target, Term};
 use crate::shape::{Collective, Rank};
 use smallvec::{SmallVec, smallvec};
@@ -48,6 +49,8 @@ pub struct Builder {
     round: Vec<Step>,
     input: Buffer,
     lag: u32,
+    topic: Option<u32>,
+    first_topic: u32,
 }
 
 impl Builder {
@@ -55,7 +58,8 @@ impl Builder {
     pub fn new(collective: Collective, in_place: bool) -> Self {
         let is_overlaid = in_place && collective.overlays();
         let input = if in_place && !is_overlaid { Buffer::Output } else { Buffer::Input };
-        Self { schedule: Schedule { parts: 1, is_overlaid, ..Schedule::default() }, round: Vec::new(), input, lag: 0 }
+        let schedule = Schedule { parts: 1, is_overlaid, ..Schedule::default() };
+        Self { schedule, round: Vec::new(), input, lag: 0, topic: None, first_topic: 0 }
     }
 
     /// See [`Schedule::is_overlaid`].
@@ -100,7 +104,7 @@ impl Builder {
         Span { buffer: Buffer::Scratch(self.schedule.scratch.len() as u32 - 1), start: 0, blocks }
     }
 
-    /// Publishes `data` once to `peers`, if there are any.
+    /// Sends `data` to `peers`, if there are any. Several need a [topic](Self::under_topic).
     pub fn send(&mut self, data: Span, peers: impl IntoIterator<Item = Rank>) {
         let peers: SmallVec<[Rank; 4]> = peers.into_iter().collect();
         if !peers.is_empty() {
@@ -147,11 +151,29 @@ impl Builder {
         self.lag = pieces;
     }
 
+    /// Gives the messages of the steps that `write` adds a topic below 32. A rank writes at most one message under each
+    /// topic in a phase, and its readers must read it under the same.
+    pub fn under_topic(&mut self, topic: u32, write: impl FnOnce(&mut Self)) {
+        assert!(topic < TOPICS, "topic {topic} is too high");
+        let outer = self.topic.replace(self.first_topic + topic);
+        write(self);
+        self.topic = outer;
+    }
+
+    /// Ends the round and the phase, which frees the topics for use by another pattern. All ranks must do so alike.
+    pub fn end_phase(&mut self) {
+        self.end_round();
+        self.first_topic += TOPICS;
+    }
+
     /// Ends the round, if it has a step.
     pub fn end_round(&mut self) {
         self.lag = 0;
         if !self.round.is_empty() {
-            self.schedule.rounds.push(std::mem::take(&mut self.round));
+            // A ring has thousands of short rounds, which take no more room than they need.
+            let round =
+                if self.round.len() < 4 { self.round.drain(..).collect() } else { std::mem::take(&mut self.round) };
+            self.schedule.rounds.push(round);
         }
     }
 
@@ -162,6 +184,6 @@ impl Builder {
     }
 
     fn step(&mut self, tree: Tree, target: Target, extent: Span) {
-        self.round.push(Step { terms: tree.0, target, extent, lag: self.lag });
+        self.round.push(Step { terms: tree.0, target, extent, lag: self.lag, topic: self.topic });
     }
 }

@@ -29,15 +29,25 @@
 //!   [`Step::lag`] takes its turns that many pieces later, which lets the levels of a hierarchy overlap. A rank has
 //!   one lane for all it sends inside its node, and one for each peer elsewhere.
 //!
+//! # Topics
+//!
+//! A message for several readers is written once. A reader cannot tell which of its writer's messages that is by
+//! counting those that it got itself, so the message has a *topic*, which both ends name: see [`Builder::under_topic`].
+//!
+//! # Deadlock
+//!
 //! A schedule must finish on the meanest transport: a lane holds one piece, a piece leaves only when its receivers are
 //! in the round that takes it, and a round is over only when its pieces have been taken. A rank's messages and rounds
 //! must not depend on whether it works in place, for its peers do not know.
 
 mod builder;
+mod numbering;
 mod program;
+mod wiring;
 
 pub use builder::{Builder, Tree};
-pub use program::{Message, Op, Program, Route, Source, Turn};
+pub use numbering::{Count, Message, Writes};
+pub use program::{Op, Program, Route, Source, Turn};
 
 use crate::shape::Rank;
 use smallvec::SmallVec;
@@ -109,7 +119,7 @@ pub struct Term {
 pub enum Target {
     /// This rank's memory. It may be one of the operands.
     Local(Span),
-    /// One message that all these peers read. Several peers need a single, local operand.
+    /// One message that all these peers read. Several peers need a topic and a single, local operand.
     Peers(SmallVec<[Rank; 4]>),
 }
 
@@ -124,6 +134,8 @@ pub struct Step {
     pub extent: Span,
     /// By how many pieces the step's turns on its lanes trail.
     pub lag: u32,
+    /// The topic of the messages that it reads and writes, if they have one.
+    pub topic: Option<u32>,
 }
 
 /// One rank's part in a collective.
@@ -137,6 +149,8 @@ pub struct Schedule {
     pub rounds: Vec<Vec<Step>>,
     /// Whether the output starts where the input does.
     pub is_overlaid: bool,
+    /// About how many messages a rank writes inside its node; the same on all ranks.
+    pub writes: Writes,
 }
 
 impl Schedule {

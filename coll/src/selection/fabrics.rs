@@ -3,7 +3,7 @@
 //! From a benchmark of MPI, the overhead is the time between short messages, and the latency is half a short round
 //! trip less two overheads.
 
-use super::Link;
+use super::Hop;
 
 /// A kind of network.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,14 +11,14 @@ pub struct Fabric {
     /// What `allhands explain --fabric` calls it.
     pub name: &'static str,
     /// Its figures.
-    pub link: Link,
+    pub hop: Hop,
     /// Where they come from.
     pub source: &'static str,
 }
 
 const INFINIBAND_100: Fabric = Fabric {
     name: "infiniband-100",
-    link: Link::new(540.0, 180.0, 12.0),
+    hop: Hop::new(540.0, 180.0, 12.0),
     source: "0.9 µs and 5.5 million messages a second with Open MPI \
         (https://gist.github.com/jfgrimm/3af692a5475bdd4ed836b5a18197a209); \
         UCX rates an mlx5 port at 11,794 MB/s (https://github.com/open-mpi/ompi/issues/10687)",
@@ -26,14 +26,14 @@ const INFINIBAND_100: Fabric = Fabric {
 
 const INFINIBAND_200: Fabric = Fabric {
     name: "infiniband-200",
-    link: Link::new(600.0, 180.0, 21.3),
+    hop: Hop::new(600.0, 180.0, 21.3),
     source: "21.3 GB/s on ConnectX-6 HDR (https://github.com/openucx/ucx/issues/8851); \
         UCX assumes a latency of 600 ns (https://github.com/openucx/ucx/issues/10669); overhead as for infiniband-100",
 };
 
 const SLINGSHOT: Fabric = Fabric {
     name: "slingshot",
-    link: Link::new(900.0, 350.0, 23.3),
+    hop: Hop::new(900.0, 350.0, 23.3),
     source: "46.6 GB/s and 2.9 million messages a second, both ways together, on Slingshot 11 \
         (https://github.com/EESSI/docs, docs/blog/posts/2025/09/eessi-cray-slingshot11.md); \
         LUMI expects 1.6 µs (https://github.com/Lumi-supercomputer/reframe/issues/7)",
@@ -41,14 +41,14 @@ const SLINGSHOT: Fabric = Fabric {
 
 const EFA: Fabric = Fabric {
     name: "efa",
-    link: Link::new(8900.0, 500.0, 5.8),
+    hop: Hop::new(8900.0, 500.0, 5.8),
     source: "9.9 µs for a byte and 726 µs for 4 MiB between two ranks on hpc6a \
         (https://github.com/aws/aws-parallelcluster/issues/6449); the overhead is assumed",
 };
 
 const TCP: Fabric = Fabric {
     name: "tcp",
-    link: Link::new(500.0, 3000.0, 10.0),
+    hop: Hop::new(500.0, 3000.0, 10.0),
     source: "libfabric's TCP provider over loopback (docs/tuning.md); a real Ethernet is slower",
 };
 

@@ -5,7 +5,7 @@ use crate::shape::Rank;
 
 /// One way of moving a message between two ranks. A gigabyte a second is a byte a nanosecond.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Link {
+pub struct Hop {
     /// The time that a piece is under way, while neither rank is busy with it.
     pub latency_ns: f64,
     /// What a piece costs the core at each end, whatever its length.
@@ -14,7 +14,7 @@ pub struct Link {
     pub gigabytes_per_second: f64,
 }
 
-impl Link {
+impl Hop {
     pub(super) const fn new(latency_ns: f64, overhead_ns: f64, gigabytes_per_second: f64) -> Self {
         Self { latency_ns, overhead_ns, gigabytes_per_second }
     }
@@ -34,9 +34,10 @@ pub struct Core {
 }
 
 /// How far apart two ranks sit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Distance {
     /// They share an L3 cache.
+    #[default]
     Cache,
     /// They share a socket or NUMA domain.
     Package,
@@ -46,7 +47,7 @@ pub enum Level {
     Network,
 }
 
-impl Level {
+impl Distance {
     /// How far apart these two sit.
     pub fn between(placement: &Placement, one: Rank, other: Rank) -> Self {
         match (placement.seat(one), placement.seat(other)) {
@@ -64,37 +65,59 @@ pub struct Machine {
     /// Each core.
     pub core: Core,
     /// Shared memory under one L3 cache.
-    pub cache: Link,
+    pub cache: Hop,
     /// Shared memory between the caches of a package.
-    pub package: Link,
+    pub package: Hop,
     /// Shared memory between packages.
-    pub node: Link,
+    pub node: Hop,
     /// Reading a peer's buffer through the kernel. The reader pays the overhead; the latency is that of its answer.
-    pub pull: Link,
+    pub pull: Hop,
     /// Between nodes.
-    pub network: Link,
+    pub network: Hop,
 }
 
 impl Machine {
     /// The built-in node on the given network. `docs/tuning.md` says which figures were measured and which assumed.
-    pub const fn with_network(network: Link) -> Self {
+    pub const fn with_network(network: Hop) -> Self {
         Self {
             core: Core { call_ns: 30.0, step_ns: 25.0, switch_ns: 3000.0, gigabytes_per_second: 17.0 },
-            cache: Link::new(110.0, 10.0, 15.0),
-            package: Link::new(160.0, 15.0, 10.0),
-            node: Link::new(280.0, 25.0, 6.0),
-            pull: Link::new(110.0, 900.0, 8.5),
+            cache: Hop::new(110.0, 10.0, 15.0),
+            package: Hop::new(160.0, 15.0, 10.0),
+            node: Hop::new(280.0, 25.0, 6.0),
+            pull: Hop::new(110.0, 900.0, 8.5),
             network,
         }
     }
 
-    /// The link between ranks that sit this far apart.
-    pub fn link(&self, level: Level) -> &Link {
-        match level {
-            Level::Cache => &self.cache,
-            Level::Package => &self.package,
-            Level::Node => &self.node,
-            Level::Network => &self.network,
+    /// The hop between ranks that sit this far apart.
+    pub fn hop(&self, distance: Distance) -> &Hop {
+        match distance {
+            Distance::Cache => &self.cache,
+            Distance::Package => &self.package,
+            Distance::Node => &self.node,
+            Distance::Network => &self.network,
         }
+    }
+}
+
+/// The lengths, in bytes, at which the transports change their way of moving a piece.
+#[derive(Clone, Copy, Debug)]
+pub struct LaneSizes {
+    /// In a node, a piece up to this long shares its stamp's cache line.
+    pub beside_stamp: usize,
+    /// One up to this long travels in its slot.
+    pub in_slot: usize,
+    /// A writer takes the lines for one up to this long beforehand.
+    pub short: usize,
+    /// What a rank can write to shared memory before it must wait for its readers.
+    pub ring: usize,
+    /// The longest piece that crosses the network without a grant, given the team's size and whether lanes are pinned.
+    pub eager: fn(u32, bool) -> usize,
+}
+
+/// Round figures, for a model of no transport in particular.
+impl Default for LaneSizes {
+    fn default() -> Self {
+        Self { beside_stamp: 48, in_slot: 112, short: 8 << 10, ring: 256 << 10, eager: |_, _| 8000 }
     }
 }

@@ -3,28 +3,36 @@
 //! A forced algorithm comes first, then the tuning file's rules, then the cheapest candidate of the [`Model`]. A
 //! choice depends only on what the whole team agrees on, so the ranks make it alike without a message.
 
+mod estimate;
 mod fabrics;
 mod machine;
 mod model;
+mod outline;
+mod picks;
 mod policy;
+mod pricer;
 mod sample;
+mod search;
+mod setting;
 mod timeline;
 mod trace;
 mod tuning;
+mod wish;
 
 pub use fabrics::Fabric;
-pub use machine::{Core, Level, Link, Machine};
-pub use model::{Candidate, Model, Price};
+pub use machine::{Core, Distance, Hop, LaneSizes, Machine};
+pub use model::{Candidate, Model};
 pub use policy::Policy;
+pub use pricer::Price;
 pub use trace::{Trace, TracedMessage, TracedRound};
 pub use tuning::Tuning;
+pub use wish::Forced;
 
 use crate::algorithms::Variant;
 use crate::placement::Placement;
-use crate::shape::{Collective, Order, Shape};
-use policy::Wish;
-use std::collections::HashMap;
-use std::sync::Arc;
+use crate::shape::{Collective, Shape};
+use policy::{Choices, Question};
+use std::sync::{Arc, PoisonError};
 
 /// The longest piece.
 pub const MAX_CHUNK: usize = 256 << 10;
@@ -32,8 +40,6 @@ pub const MAX_CHUNK: usize = 256 << 10;
 pub const MIN_PULL: usize = 16 << 10;
 /// The scratch that the engine grants a call.
 pub const MAX_SCRATCH: u64 = 4 << 20;
-/// How many choices a selector remembers before it starts afresh.
-const MAX_REMEMBERED: usize = 256;
 
 /// What a team's ranks know about their job. It must be the same on all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -51,7 +57,8 @@ pub struct Conditions {
 pub struct Choice {
     /// The algorithm.
     pub variant: Variant,
-    /// The longest piece, in bytes: a multiple of 64, and at most [`MAX_CHUNK`].
+    /// The longest piece, in bytes: a multiple of 64, and at most [`MAX_CHUNK`]. Unless pulling was wished, it suits
+    /// the ring.
     pub chunk: usize,
     /// Whether long pieces inside a node are read straight from the sender's buffer.
     pub pull: bool,
@@ -66,28 +73,20 @@ struct Transfer {
     pull: bool,
 }
 
-/// All that a choice depends on, besides the team.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Question {
-    collective: Collective,
-    order: Order,
-    size_class: Option<usize>,
-    wish: Wish,
-}
-
-/// Chooses for one team.
+/// Chooses for one team, by looking up what all teams of its process that are seated alike have chosen.
 #[derive(Clone, Debug)]
 pub struct Selector {
     policy: Arc<Policy>,
     conditions: Conditions,
     forced: Vec<(Collective, Variant)>,
-    remembered: HashMap<Question, Choice>,
+    /// Found at the first call.
+    choices: Option<Arc<Choices>>,
 }
 
 impl Selector {
     /// A selector that has priced nothing yet.
     pub fn new(policy: Arc<Policy>, conditions: Conditions) -> Self {
-        Self { policy, conditions, forced: Vec::new(), remembered: HashMap::new() }
+        Self { policy, conditions, forced: Vec::new(), choices: None }
     }
 
     /// Forces an algorithm over the policy's head, or with `None` takes that back. All ranks must do the same.
@@ -109,19 +108,18 @@ impl Selector {
         let Shape { collective, order, .. } = *shape;
         let forced = self.forced.iter().find(|forced| forced.0 == collective).map(|forced| forced.1);
         let wish = self.policy.wish(shape, placement, bytes, forced)?;
+        let shape = Shape { order, ..Shape::new(collective) };
         let question = Question { collective, order, size_class: bytes.map(size_class), wish };
-        if let Some(&choice) = self.remembered.get(&question) {
-            return Ok(choice);
+        let search = || self.policy.model(&self.conditions).choose_with(&shape, placement, question.size_class, wish);
+        if placement.is_inter() {
+            return search();
         }
-        let choice = self.policy.shared(&self.conditions, placement, question, || {
-            let shape = Shape { order, ..Shape::new(collective) };
-            self.policy.model(&self.conditions).choose(&shape, placement, question.size_class, wish)
-        })?;
-        if self.remembered.len() == MAX_REMEMBERED {
-            self.remembered.clear();
+        let choices = self.choices.get_or_insert_with(|| self.policy.choices(&self.conditions, placement));
+        let mut choices = choices.lock().unwrap_or_else(PoisonError::into_inner);
+        match choices.get(&question) {
+            Some(&choice) => Ok(choice),
+            None => search().inspect(|&choice| _ = choices.insert(question, choice)),
         }
-        self.remembered.insert(question, choice);
-        Ok(choice)
     }
 }
 

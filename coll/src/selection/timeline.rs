@@ -6,47 +6,15 @@
 //!
 //! The only arithmetic is `+ - * /` and comparison, which IEEE 754 fixes, so all ranks get the same bits.
 
+use super::Distance;
 use super::sample::{Sample, Task};
-use super::{Level, Link, MIN_PULL, Machine, Transfer};
-use crate::schedule::Route;
-use allhands_transport::shm::ring;
+use super::setting::{Setting, through_ring};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// A payload up to this long shares its flag's cache line.
-const BESIDE_FLAG_BYTES: f64 = (64 - ring::HEADER_BYTES) as f64;
-/// One up to this long travels in its slot.
-const INLINE_BYTES: f64 = ring::MAX_INLINE as f64;
-/// What a rank can write to shared memory before it must wait for its readers.
-const RING_BYTES: f64 = ring::MAX_RING_BYTES as f64;
-/// A piece this long stalls each end for two misses, while the prefetcher starts and the stores drain. Shorter ones
-/// overlap more with what follows.
-const STALLING_BYTES: f64 = 16_384.0;
-/// How many cores are taken to fill the link between two packages.
-const CORES_PER_LINK: f64 = 8.0;
-/// How many L3 caches are taken to fetch one line in the time of a miss.
-const CACHES_AT_ONCE: f64 = 2.0;
-/// How many ranks are taken to share a core on a crowded node.
-const RANKS_PER_CORE: f64 = 4.0;
-/// How many turns of other ranks a reader there waits for, and how much of the critical path does not hide behind
-/// their work. Both are fitted to 8 ranks on 2 cores.
-const SWITCHES_PER_HOP: f64 = 2.0;
-const EXPOSED_PATH: f64 = 0.1;
-
-/// The call and the machine.
-#[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
-    pub machine: &'a Machine,
-    pub crowded: bool,
-    /// A piece longer than this waits for a grant before it crosses the network.
-    pub eager_bytes: f64,
-    pub block_bytes: f64,
-    pub transfer: Transfer,
-}
-
 /// What one piece of a task costs, and when it was done.
 #[derive(Clone, Copy, Default)]
-struct Piece {
+struct Timing {
     count: f64,
     bytes: f64,
     core_ns: f64,
@@ -83,7 +51,7 @@ struct Clocks {
 pub(super) struct Timeline<'a> {
     sample: &'a Sample,
     setting: Setting<'a>,
-    pieces: Vec<Piece>,
+    pieces: Vec<Timing>,
     rounds: Vec<Progress>,
     clocks: Vec<Clocks>,
     /// Times are never negative, so their bits sort as they do.
@@ -110,9 +78,7 @@ impl<'a> Timeline<'a> {
     /// When the last rank leaves the call.
     pub(super) fn nanoseconds(&self) -> f64 {
         let path = self.rounds.iter().fold(0.0, |latest: f64, round| latest.max(round.end));
-        let path = path + self.shared_link();
-        self.setting.machine.core.call_ns
-            + if self.setting.crowded { self.shared_cores() + path * EXPOSED_PATH } else { path }
+        self.setting.call_ns(path, self.sample.picks.crossing_blocks, || self.busy_ns())
     }
 
     /// When a round starts and ends.
@@ -126,21 +92,18 @@ impl<'a> Timeline<'a> {
     }
 
     fn price_pieces(&mut self) {
-        let (sample, Setting { machine, transfer, block_bytes, .. }) = (self.sample, self.setting);
+        let (sample, machine) = (self.sample, self.setting.machine);
         for task in &sample.tasks {
-            let total = f64::from(task.op.extent.blocks) * block_bytes;
-            let count = (total / transfer.chunk as f64).ceil().max(1.0);
-            let bytes = total / count;
-            let may_pull = transfer.pull && total.min(transfer.chunk as f64) >= MIN_PULL as f64;
-            let is_pulled = may_pull && !task.op.followed && task.output != Some(Level::Network);
+            let (count, bytes, may_pull) = self.setting.cut(task.blocks);
+            let is_pulled = may_pull && !task.followed && task.output != Some(Distance::Network);
             let holds_round = match task.output {
                 None => false,
-                Some(Level::Network) => bytes > self.setting.eager_bytes,
-                Some(_) => is_pulled || total > RING_BYTES,
+                Some(Distance::Network) => bytes > self.setting.eager_bytes,
+                Some(_) => is_pulled || task.blocks * self.setting.block_bytes > self.setting.ring_bytes(),
             };
-            let wire_ns = bytes * sample.nic_share / machine.network.gigabytes_per_second;
+            let wire_ns = bytes * sample.picks.nic_share / machine.network.gigabytes_per_second;
             let awaited = 1 + task.after.len() + task.seen_inputs().count();
-            self.pieces.push(Piece { count, bytes, wire_ns, is_pulled, holds_round, awaited, ..Piece::default() });
+            self.pieces.push(Timing { count, bytes, wire_ns, is_pulled, holds_round, awaited, ..Timing::default() });
         }
         for (index, task) in sample.tasks.iter().enumerate() {
             self.pieces[index].core_ns = self.core_time(task, &self.pieces[index]);
@@ -151,40 +114,27 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    fn core_time(&self, task: &Task, piece: &Piece) -> f64 {
-        let machine = self.setting.machine;
-        let copy_ns = piece.bytes / machine.core.gigabytes_per_second;
-        let end_of_message = |level: Level, is_pulled: bool, prepared_bytes: f64| {
-            let link = machine.link(level);
-            match level {
-                // A grant is one more message to post or to take.
-                Level::Network if piece.bytes > self.setting.eager_bytes => 2.0 * link.overhead_ns + copy_ns,
-                Level::Network => link.overhead_ns + copy_ns,
-                _ if is_pulled || piece.bytes <= BESIDE_FLAG_BYTES => link.overhead_ns,
-                _ if piece.bytes <= INLINE_BYTES => link.overhead_ns + link.latency_ns / 8.0,
-                _ if prepared_bytes > 0.0 => {
-                    link.overhead_ns + through_ring(link, piece.bytes) - 0.75 * through_ring(link, prepared_bytes)
-                }
-                _ => link.overhead_ns + through_ring(link, piece.bytes),
-            }
-        };
+    fn core_time(&self, task: &Task, piece: &Timing) -> f64 {
+        let setting = &self.setting;
+        let end_of_message = |distance, is_pulled, prepared| setting.end_ns(distance, piece.bytes, is_pulled, prepared);
         // A writer takes the lines of a short piece beforehand, which saves time only if that is all that it sends.
         let is_lone = piece.count == 1.0 && self.sample.actors[self.sample.rounds[task.round].actor].node_messages == 1;
-        let prepared_bytes = if is_lone { piece.bytes.min(ring::MAX_SHORT_BYTES as f64) } else { 0.0 };
-        let mut time = machine.core.step_ns
-            + task.output.map_or(0.0, |level| end_of_message(level, piece.is_pulled, prepared_bytes));
-        for &(level, from) in &task.inputs {
-            let is_pulled = level != Level::Network && from.map_or(piece.is_pulled, |from| self.pieces[from].is_pulled);
-            time += end_of_message(level, is_pulled, 0.0);
+        let prepared_bytes = if is_lone { piece.bytes.min(self.setting.lanes.short as f64) } else { 0.0 };
+        let mut time = setting.machine.core.step_ns
+            + task.output.map_or(0.0, |distance| end_of_message(distance, piece.is_pulled, prepared_bytes));
+        for &(distance, from) in &task.inputs {
+            let is_pulled = distance != Distance::Network
+                && from.map_or(piece.is_pulled, |from| self.pieces[from as usize].is_pulled);
+            time += end_of_message(distance, is_pulled, 0.0);
             if is_pulled {
-                time += machine.pull.overhead_ns + piece.bytes / machine.pull.gigabytes_per_second;
+                time += setting.pull_ns(piece.bytes);
             }
         }
         // Writing a message includes reading one operand for it.
-        let local = task.op.sources.iter().filter(|source| matches!(source.route, Route::Local(_))).count();
+        let local = (task.local_inputs - if task.output.is_some() { 1.0 } else { 0.0 }).max(0.0);
         // Local operands stream in while the core waits for a peer's.
         let overlap = if task.inputs.is_empty() { 1.0 } else { 0.25 };
-        time + overlap * copy_ns * local.saturating_sub(task.output.is_some().into()) as f64
+        time + overlap * setting.copy_ns(piece.bytes) * local
     }
 
     fn open_round(&mut self, round: usize, start: f64) {
@@ -193,17 +143,16 @@ impl<'a> Timeline<'a> {
         for index in tasks.clone() {
             let (task, piece) = (&self.sample.tasks[index], &self.pieces[index]);
             core += (piece.count - 1.0) * piece.core_ns;
-            incoming += (piece.count - 1.0) * piece.wire_ns * task.far_inputs();
-            outgoing += (piece.count - 1.0) * if task.output == Some(Level::Network) { piece.wire_ns } else { 0.0 };
+            incoming += (piece.count - 1.0) * piece.wire_ns * task.far_inputs;
+            outgoing += (piece.count - 1.0) * if task.output == Some(Distance::Network) { piece.wire_ns } else { 0.0 };
             most_pieces = most_pieces.max(piece.count - 1.0);
         }
-        // Pieces that fill the ring leave the writer nothing to do while they are read.
         let in_ring = |&index: &usize| {
-            self.sample.tasks[index].output.is_some_and(|level| level != Level::Network)
+            self.sample.tasks[index].output.is_some_and(|distance| distance != Distance::Network)
                 && !self.pieces[index].is_pulled
         };
         let ring_load: f64 = tasks.clone().filter(in_ring).map(|index| self.pieces[index].bytes).sum();
-        core *= 1.0 + (ring_load / RING_BYTES - 0.5).clamp(0.0, 1.0);
+        core *= self.setting.ring_slowdown(ring_load);
         let progress = &mut self.rounds[round];
         (progress.start, progress.pace_ns) = (start, core.max(incoming).max(outgoing) / most_pieces);
         self.clocks[self.sample.rounds[round].actor] = Clocks { core: start, incoming: start, outgoing: start };
@@ -218,39 +167,34 @@ impl<'a> Timeline<'a> {
         }
         let (task, piece) = (&self.sample.tasks[index], &self.pieces[index]);
         let start = self.rounds[task.round].start;
-        let mut ready = task.after.iter().fold(start, |latest, &other| latest.max(self.pieces[other].first));
-        for &(level, from) in &task.inputs {
-            let link = self.setting.machine.link(level);
-            let mut sent = from.map_or_else(|| start + self.unseen_send(level, piece), |from| self.pieces[from].first);
-            if level == Level::Network && piece.bytes > self.setting.eager_bytes {
-                sent = sent.max(start + link.overhead_ns + link.latency_ns + self.unseen_send(level, piece));
+        let mut ready = task.after.iter().fold(start, |latest, &other| latest.max(self.pieces[other as usize].first));
+        for &(distance, from) in &task.inputs {
+            let hop = self.setting.machine.hop(distance);
+            let mut sent =
+                from.map_or_else(|| start + self.unseen_send(distance, piece), |from| self.pieces[from as usize].first);
+            if distance == Distance::Network && piece.bytes > self.setting.eager_bytes {
+                sent = sent.max(start + hop.overhead_ns + hop.latency_ns + self.unseen_send(distance, piece));
             }
             // However early it was written, its reader misses the cache once it looks.
-            if level != Level::Network {
-                ready = ready.max(start + link.latency_ns / 2.0);
+            if distance != Distance::Network {
+                ready = ready.max(start + hop.latency_ns / 2.0);
             }
-            let others = from.map_or(0, |from| self.sample.tasks[from].caches.saturating_sub(1));
-            ready = ready.max(sent + self.flight(level) + others as f64 * link.latency_ns / CACHES_AT_ONCE);
+            let caches = from.map_or(1, |from| self.sample.tasks[from as usize].caches);
+            ready =
+                ready.max(sent + self.setting.flight_ns(distance) + self.setting.spreading_ns(distance, caches.into()));
         }
         self.ready.push(Reverse((ready.to_bits(), index)));
     }
 
     /// How long a rank outside the sample takes to get a piece on its way.
-    fn unseen_send(&self, level: Level, piece: &Piece) -> f64 {
+    fn unseen_send(&self, distance: Distance, piece: &Timing) -> f64 {
         let machine = self.setting.machine;
-        let data = match level {
-            Level::Network => piece.wire_ns + piece.bytes / machine.core.gigabytes_per_second,
+        let data = match distance {
+            Distance::Network => piece.wire_ns + piece.bytes / machine.core.gigabytes_per_second,
             _ if piece.is_pulled => 0.0,
-            _ => through_ring(machine.link(level), piece.bytes),
+            _ => through_ring(machine.hop(distance), piece.bytes),
         };
-        machine.core.step_ns + machine.link(level).overhead_ns + data
-    }
-
-    fn flight(&self, level: Level) -> f64 {
-        let machine = self.setting.machine;
-        // These switches count in full while only a part of the remaining path does.
-        let switches = if self.setting.crowded { SWITCHES_PER_HOP / EXPOSED_PATH } else { 0.0 };
-        machine.link(level).latency_ns + switches * machine.core.switch_ns
+        machine.core.step_ns + machine.hop(distance).overhead_ns + data
     }
 
     fn run(&mut self, index: usize, ready: f64) {
@@ -258,31 +202,32 @@ impl<'a> Timeline<'a> {
         let (task, piece) = (&sample.tasks[index], self.pieces[index]);
         let clocks = &mut self.clocks[sample.rounds[task.round].actor];
         let mut arrived = ready;
-        if task.far_inputs() > 0.0 {
-            clocks.incoming = (clocks.incoming + piece.wire_ns * task.far_inputs()).max(ready);
+        if task.far_inputs > 0.0 {
+            clocks.incoming = (clocks.incoming + piece.wire_ns * task.far_inputs).max(ready);
             arrived = clocks.incoming;
         }
         clocks.core = clocks.core.max(arrived) + piece.core_ns;
         let (mut first, mut own_ns) = (clocks.core, piece.core_ns);
-        if task.output == Some(Level::Network) {
+        if task.output == Some(Distance::Network) {
             clocks.outgoing = clocks.outgoing.max(first) + piece.wire_ns;
             (first, own_ns) = (clocks.outgoing, own_ns + piece.wire_ns);
         }
 
         let mut last = first + (piece.count - 1.0) * self.rounds[task.round].pace_ns;
         for &other in &task.after {
-            last = last.max(self.pieces[other].last + own_ns);
+            last = last.max(self.pieces[other as usize].last + own_ns);
         }
-        for (level, from) in task.seen_inputs() {
-            last = last.max(self.pieces[from].last + self.flight(level) + own_ns);
+        for (distance, from) in task.seen_inputs() {
+            last = last.max(self.pieces[from].last + self.setting.flight_ns(distance) + own_ns);
         }
         (self.pieces[index].first, self.pieces[index].last) = (first, last);
 
-        task.dependents.iter().for_each(|&dependent| self.release(dependent));
-        for (level, from) in task.seen_inputs() {
-            if let Piece { holds_round: true, is_pulled, .. } = self.pieces[from] {
-                let answer = self.flight(level) + self.setting.machine.pull.latency_ns;
-                let unread = if level == Level::Network { 1.0 } else { RING_BYTES / piece.bytes.max(1.0) };
+        task.dependents.iter().for_each(|&dependent| self.release(dependent as usize));
+        for (distance, from) in task.seen_inputs() {
+            if let Timing { holds_round: true, is_pulled, .. } = self.pieces[from] {
+                let answer = self.setting.flight_ns(distance) + self.setting.machine.pull.latency_ns;
+                let unread =
+                    if distance == Distance::Network { 1.0 } else { self.setting.ring_bytes() / piece.bytes.max(1.0) };
                 let freed = if is_pulled { last + answer } else { last - unread * own_ns };
                 self.close(sample.tasks[from].round, freed);
             }
@@ -301,17 +246,8 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    /// What the link between packages adds to the critical path: all that crosses it queues there.
-    fn shared_link(&self) -> f64 {
-        let Setting { machine, block_bytes, .. } = self.setting;
-        // What travels with its flag is already paid for as latency.
-        let bytes = self.sample.crossing_blocks * (block_bytes - INLINE_BYTES).max(0.0);
-        bytes / (CORES_PER_LINK * machine.node.gigabytes_per_second)
-    }
-
-    /// How long a core is busy with the ranks that share it: their work, and a switch whenever one must wait. Most of
-    /// the critical path hides behind that, but for its switches.
-    fn shared_cores(&self) -> f64 {
+    /// How long the average rank keeps a core that it shares: its work, and a switch whenever it must wait.
+    fn busy_ns(&self) -> f64 {
         let sample = self.sample;
         let mut total: f64 = self.pieces.iter().map(|piece| piece.count * piece.core_ns).sum();
         for round in &sample.rounds {
@@ -324,13 +260,8 @@ impl<'a> Timeline<'a> {
                     in_ring += piece.count * piece.bytes;
                 }
             }
-            total += (waits + in_ring / RING_BYTES) * self.setting.machine.core.switch_ns;
+            total += (waits + in_ring / self.setting.ring_bytes()) * self.setting.machine.core.switch_ns;
         }
-        total / sample.actors.len() as f64 * RANKS_PER_CORE.min(f64::from(sample.team_size))
+        total / sample.actors.len() as f64
     }
-}
-
-/// Writing a piece's data to a ring, or reading it.
-fn through_ring(link: &Link, bytes: f64) -> f64 {
-    link.latency_ns * (0.4 + 1.6 * (bytes / STALLING_BYTES).min(1.0)) + bytes / link.gigabytes_per_second
 }

@@ -1,7 +1,8 @@
 //! A modelled call in a form that can be drawn.
 
-use super::Level;
-use super::sample::{Sample, readers, senders};
+use super::Distance;
+use super::picks::{readers, senders};
+use super::sample::Sample;
 use super::timeline::Timeline;
 use crate::shape::Rank;
 use std::ops::Range;
@@ -38,31 +39,32 @@ pub struct TracedMessage {
     /// When it has been sent, and when it has been read.
     pub time: Range<f64>,
     /// How far it goes.
-    pub level: Level,
+    pub distance: Distance,
 }
 
 impl Trace {
-    pub(super) fn new(sample: &Sample, timeline: &Timeline) -> Self {
+    pub(super) fn new(sample: &Sample, timeline: &Timeline, team_size: u32) -> Self {
         let distinct = |mut peers: Vec<Rank>| {
             peers.sort_unstable();
             peers.dedup();
             peers
         };
+        let ops: Vec<_> = sample.picks.programs.iter().flat_map(|(_, program)| &program.ops).collect();
         let round = |round: usize| {
-            let ops = || sample.tasks[sample.rounds[round].tasks.clone()].iter().map(|task| &task.op);
+            let ops = || ops[sample.rounds[round].tasks.clone()].iter().copied();
             let (senders, readers) = (ops().flat_map(senders).collect(), ops().flat_map(readers).collect());
             TracedRound { time: timeline.round(round), senders: distinct(senders), readers: distinct(readers) }
         };
         let ranks = sample.actors.iter().map(|actor| (actor.rank, actor.rounds.clone().map(round).collect())).collect();
         let mut messages = Vec::new();
         for (index, task) in sample.tasks.iter().enumerate() {
-            messages.extend(task.seen_inputs().map(|(level, from)| TracedMessage {
+            messages.extend(task.seen_inputs().map(|(distance, from)| TracedMessage {
                 from: sample.rank_of(from),
                 to: sample.rank_of(index),
                 time: timeline.first_piece(from)..timeline.first_piece(index),
-                level,
+                distance,
             }));
         }
-        Self { team_size: sample.team_size, ranks, messages }
+        Self { team_size, ranks, messages }
     }
 }

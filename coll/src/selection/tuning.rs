@@ -2,26 +2,24 @@
 //!
 //! A file of format 1 must open in every later release. Keys may be added, but never removed or given a new meaning.
 
-use super::policy::{Wish, parse_chunk};
-use super::{Link, Machine};
+use super::wish::{Wish, parse_chunk};
+use super::{Hop, Machine};
 use crate::algorithms::Variant;
 use crate::shape::Collective;
-use allhands_transport::settings::parse_bytes;
+use allhands_parse::parse_bytes;
 use serde::Deserialize;
-use std::io::Read;
+use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
-use std::path::Path;
 use toml::{Spanned, Value};
 
 const FORMAT: i64 = 1;
-const MAX_FILE_BYTES: u64 = 64 << 10;
 
 /// What a tuning file says. Whatever it leaves out keeps its built-in value.
 #[derive(Clone, Debug, Default)]
 pub struct Tuning {
     core: CoreTable,
     /// Cache, package, node, pull and network.
-    links: [LinkTable; 5],
+    hops: [HopTable; 5],
     rules: Vec<Rule>,
 }
 
@@ -37,18 +35,6 @@ struct Rule {
 type Fault = (Range<usize>, String);
 
 impl Tuning {
-    /// Reads a file.
-    pub fn read(path: &Path) -> Result<Self, String> {
-        let mut text = String::new();
-        std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)).map_err(
-            |cause| format!("cannot read the tuning file ({cause}); it is UTF-8 text, as `allhands tune` writes it"),
-        )?;
-        if text.len() as u64 > MAX_FILE_BYTES {
-            return Err(format!("a tuning file has at most {} KiB: is this the right file?", MAX_FILE_BYTES >> 10));
-        }
-        Self::parse(&text)
-    }
-
     /// Parses a file's text. An error starts with its line.
     pub fn parse(text: &str) -> Result<Self, String> {
         Self::parse_lower_case(&text.to_ascii_lowercase()).map_err(|(span, reason)| {
@@ -77,34 +63,41 @@ impl Tuning {
         }
         let File { core, cache, package, node, pull, network, rule, .. } = toml::from_str(text).map_err(fault)?;
         let rules = rule.into_iter().map(Rule::new).collect::<Result<_, _>>()?;
-        Ok(Self { core, links: [cache, package, node, pull, network], rules })
+        Ok(Self { core, hops: [cache, package, node, pull, network], rules })
     }
 
     /// The built-in machine on `network`, with this file's figures over it.
-    pub fn machine(&self, network: Link) -> Machine {
+    pub fn machine(&self, network: Hop) -> Machine {
         let mut machine = Machine::with_network(network);
         let Machine { core, cache, package, node, pull, network } = &mut machine;
         core.call_ns = self.core.call_ns.map_or(core.call_ns, |time| time.0);
         core.step_ns = self.core.step_ns.map_or(core.step_ns, |time| time.0);
         core.switch_ns = self.core.switch_ns.map_or(core.switch_ns, |time| time.0);
         core.gigabytes_per_second = self.core.gigabytes_per_second.map_or(core.gigabytes_per_second, |rate| rate.0);
-        for (link, table) in [cache, package, node, pull, network].into_iter().zip(&self.links) {
-            link.latency_ns = table.latency_ns.map_or(link.latency_ns, |time| time.0);
-            link.overhead_ns = table.overhead_ns.map_or(link.overhead_ns, |time| time.0);
-            link.gigabytes_per_second = table.gigabytes_per_second.map_or(link.gigabytes_per_second, |rate| rate.0);
+        for (hop, table) in [cache, package, node, pull, network].into_iter().zip(&self.hops) {
+            hop.latency_ns = table.latency_ns.map_or(hop.latency_ns, |time| time.0);
+            hop.overhead_ns = table.overhead_ns.map_or(hop.overhead_ns, |time| time.0);
+            hop.gigabytes_per_second = table.gigabytes_per_second.map_or(hop.gigabytes_per_second, |rate| rate.0);
         }
         machine
     }
 
-    pub(super) fn with_network(&self, link: Link) -> Self {
+    pub(super) fn with_network(&self, hop: Hop) -> Self {
         let mut tuning = self.clone();
-        let [.., network] = &mut tuning.links;
-        *network = LinkTable {
-            latency_ns: Some(Time(link.latency_ns)),
-            overhead_ns: Some(Time(link.overhead_ns)),
-            gigabytes_per_second: Some(Rate(link.gigabytes_per_second)),
+        let [.., network] = &mut tuning.hops;
+        *network = HopTable {
+            latency_ns: Some(Time(hop.latency_ns)),
+            overhead_ns: Some(Time(hop.overhead_ns)),
+            gigabytes_per_second: Some(Rate(hop.gigabytes_per_second)),
         };
         tuning
+    }
+
+    /// See [`super::Policy::boundaries`].
+    pub(super) fn boundaries(&self) -> Vec<usize> {
+        let ranges = self.rules.iter().filter_map(|rule| rule.bytes.as_ref());
+        let ends = ranges.flat_map(|bytes| [*bytes.start(), bytes.end().wrapping_add(1)]);
+        ends.filter(|&end| end > 0).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// What the rules that match a call ask for, in the file's order.
@@ -171,11 +164,11 @@ struct File {
     #[serde(rename = "format")]
     _format: i64,
     core: CoreTable,
-    cache: LinkTable,
-    package: LinkTable,
-    node: LinkTable,
-    pull: LinkTable,
-    network: LinkTable,
+    cache: HopTable,
+    package: HopTable,
+    node: HopTable,
+    pull: HopTable,
+    network: HopTable,
     rule: Vec<Spanned<RuleTable>>,
 }
 
@@ -190,7 +183,7 @@ struct CoreTable {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table of figures")]
-struct LinkTable {
+struct HopTable {
     latency_ns: Option<Time>,
     overhead_ns: Option<Time>,
     gigabytes_per_second: Option<Rate>,

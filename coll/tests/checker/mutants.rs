@@ -330,3 +330,20 @@ fn a_bystander_must_not_rely_on_the_root() {
     assert_eq!(outcome(false), Ok(()));
     assert_eq!(outcome(true).map_err(|fault| fault.flaw), Err(Flaw::Unmatched));
 }
+
+#[test]
+fn both_ends_name_a_topic_and_it_serves_one_message() {
+    let mistakes: [fn(Rank, u32) -> u32; 2] = [|_, _| 0, |rank, block| block + rank / 2 * 2];
+    for mistake in mistakes {
+        rejects(Flaw::Unmatched, Shape::new(Bcast), &Placement::of_nodes([0; 3]), |builder, rank, wrong| {
+            builder.split(2);
+            for block in 0..2 {
+                let topic = if wrong { mistake(rank, block) } else { block };
+                builder.under_topic(topic, |builder| match rank {
+                    0 => builder.send(output(builder, block), [1, 2]),
+                    _ => builder.receive(0, output(builder, block)),
+                });
+            }
+        });
+    }
+}

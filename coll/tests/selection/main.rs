@@ -1,12 +1,12 @@
 //! The cost model, the selector and the settings that steer them.
 
 mod model;
+mod search;
 mod selector;
 mod tuning;
 
 use allhands_coll::placement::Placement;
-use allhands_coll::selection::{Conditions, Policy, Selector};
-use allhands_transport::settings::Environment;
+use allhands_coll::selection::{Conditions, Forced, LaneSizes, Policy, Selector, Tuning};
 use std::sync::Arc;
 
 /// `nodes` nodes of `each` consecutive ranks.
@@ -18,8 +18,8 @@ fn conditions() -> Conditions {
     Conditions { network: Some("verbs".to_owned()), crowded: false, can_pull: true }
 }
 
-fn policy(variable: &str, value: &str) -> Result<Policy, String> {
-    Policy::read(&mut Environment::from_pairs([(variable, value)])).map_err(|error| error.to_string())
+fn policy(text: &str) -> Result<Policy, String> {
+    Ok(Policy::new(Forced::parse(text)?, Tuning::default(), LaneSizes::default()))
 }
 
 fn selector(policy: Policy) -> Selector {

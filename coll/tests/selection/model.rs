@@ -3,15 +3,16 @@
 use super::{blocks, conditions};
 use allhands_coll::algorithms::Variant;
 use allhands_coll::placement::{Placement, Seat};
-use allhands_coll::selection::{Core, Fabric, Link, Machine, Model, Policy};
+use allhands_coll::selection::{Core, Hop, LaneSizes, Machine, Model, Policy};
 use allhands_coll::shape::{Collective, Collective::*, Order, Shape};
 
 /// A machine on which only the network costs anything.
 fn only_network(latency_ns: f64, gigabytes_per_second: f64) -> Model {
-    let free = Link { latency_ns: 0.0, overhead_ns: 0.0, gigabytes_per_second: 1e12 };
+    let free = Hop { latency_ns: 0.0, overhead_ns: 0.0, gigabytes_per_second: 1e12 };
     let core = Core { call_ns: 0.0, step_ns: 0.0, switch_ns: 0.0, gigabytes_per_second: 1e12 };
-    let network = Link { latency_ns, overhead_ns: 0.0, gigabytes_per_second };
-    Model::new(Machine { core, cache: free, package: free, node: free, pull: free, network }, &conditions())
+    let network = Hop { latency_ns, overhead_ns: 0.0, gigabytes_per_second };
+    let machine = Machine { core, cache: free, package: free, node: free, pull: free, network };
+    Model::new(machine, LaneSizes::default(), &conditions())
 }
 
 fn time(model: &Model, collective: Collective, name: &str, placement: &Placement, bytes: usize) -> f64 {
@@ -104,7 +105,7 @@ fn a_short_bcast_is_not_read_from_one_line_by_many_caches() {
 
 #[test]
 fn a_choice_from_samples_is_nearly_as_good_as_one_from_all_ranks() {
-    let sampled = Model::new(Machine::with_network(Fabric::ALL[0].link), &conditions());
+    let sampled = Policy::default().model(&conditions());
     let mut whole = sampled.clone();
     whole.whole_up_to = u32::MAX;
     let mut losses = Vec::new();
@@ -112,7 +113,7 @@ fn a_choice_from_samples_is_nearly_as_good_as_one_from_all_ranks() {
         for collective in [Barrier, Bcast, Reduce, Allreduce, Gather, Allgather, Alltoall, ReduceScatterBlock, Scan] {
             for bytes in [32, 256 << 10] {
                 let shape = Shape::new(collective);
-                let chosen = sampled.candidates(&shape, &placement, Some(bytes))[0].variant;
+                let chosen = sampled.choose(&shape, &placement, Some(bytes)).unwrap().variant;
                 let best = whole.candidates(&shape, &placement, Some(bytes)).remove(0);
                 let paid = whole.price(chosen, &shape, &placement, bytes).unwrap();
                 let loss = paid.nanoseconds / best.price.unwrap().nanoseconds;
@@ -142,5 +143,5 @@ fn a_huge_team_refuses_linear_algorithms_unless_it_needs_one() {
     assert!(!candidates[0].price.as_ref().unwrap().is_too_wide);
 
     let best = model.candidates(&Shape::new(Alltoallv), &placement, None).remove(0);
-    assert!(best.price.unwrap().is_scaled);
+    assert!(best.price.unwrap().is_estimated);
 }

@@ -7,10 +7,8 @@ use allhands_coll::selection::{Conditions, MAX_CHUNK, MAX_SCRATCH, Policy, Selec
 use allhands_coll::shape::{Collective, Collective::*, Order, Shape};
 use std::sync::Arc;
 
-const VARIABLE: &str = "ALLHANDS_ALGORITHM";
-
 fn forcing(text: &str) -> Selector {
-    selector(policy(VARIABLE, text).unwrap())
+    selector(policy(text).unwrap())
 }
 
 #[test]
@@ -89,7 +87,7 @@ fn forcing_a_reordering_algorithm_on_ordered_floats_is_an_error() {
 
 #[test]
 fn spelling_does_not_change_the_digest_but_meaning_does() {
-    let digest = |text| policy(VARIABLE, text).unwrap().digest();
+    let digest = |text| policy(text).unwrap().digest();
     let clean = digest("allgather=knomial:3,bcast=tree-eager,chunk=16k,pull=off");
     assert_eq!(digest(" Broadcast = Tree_Eager ; PULL=no, AllGather=KNOMIAL: 3,\r\nchunk = 16 KiB,"), clean);
     assert_ne!(digest("allgather=knomial:4,bcast=tree-eager,chunk=16k,pull=off"), clean);
@@ -108,7 +106,7 @@ fn mistakes_name_their_mend() {
         ("pull=maybe", "on, or else"),
         ("bcast=flat,bcast=tree-eager", "keep one"),
     ] {
-        let error = policy(VARIABLE, text).unwrap_err();
-        assert!(error.contains(VARIABLE) && error.contains(mend), "{error}");
+        let error = policy(text).unwrap_err();
+        assert!(error.contains(mend), "{error}");
     }
 }

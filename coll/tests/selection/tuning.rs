@@ -1,25 +1,25 @@
 //! The tuning file.
 
-use super::{blocks, conditions, policy, selector};
-use allhands_coll::selection::{Core, Fabric, Link, Machine, Policy, Tuning};
+use super::{blocks, conditions, selector};
+use allhands_coll::selection::{Core, Fabric, Forced, Hop, LaneSizes, Machine, Policy, Tuning};
 use allhands_coll::shape::{Collective::*, Order, Shape};
 
-const FROZEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/selection/format-1.toml");
+const FROZEN: &str = include_str!("format-1.toml");
 
 fn frozen() -> Policy {
-    policy("ALLHANDS_TUNING", FROZEN).unwrap()
+    Policy::new(Forced::default(), Tuning::parse(FROZEN).unwrap(), LaneSizes::default())
 }
 
 #[test]
 fn format_1_keeps_its_figures() {
-    let link = |latency_ns, overhead_ns, gigabytes_per_second| Link { latency_ns, overhead_ns, gigabytes_per_second };
+    let hop = |latency_ns, overhead_ns, gigabytes_per_second| Hop { latency_ns, overhead_ns, gigabytes_per_second };
     let expected = Machine {
         core: Core { call_ns: 1.0, step_ns: 2.0, switch_ns: 3.0, gigabytes_per_second: 4.5 },
-        cache: link(10.0, 11.0, 12.5),
-        package: link(20.0, 21.0, 22.5),
-        node: link(30.0, 31.0, 32.5),
-        pull: link(40.0, 41.0, 42.5),
-        network: link(5000.0, 51.0, 52.5),
+        cache: hop(10.0, 11.0, 12.5),
+        package: hop(20.0, 21.0, 22.5),
+        node: hop(30.0, 31.0, 32.5),
+        pull: hop(40.0, 41.0, 42.5),
+        network: hop(5000.0, 51.0, 52.5),
     };
     assert_eq!(frozen().model(&conditions()).machine, expected);
     assert_ne!(frozen().digest(), Policy::default().digest());
@@ -33,6 +33,7 @@ fn format_1_keeps_its_rules() {
     };
     assert!(is_ruled(4, 100) && is_ruled(8, 3072));
     assert!(!is_ruled(3, 100) && !is_ruled(9, 100) && !is_ruled(4, 99) && !is_ruled(4, 3073));
+    assert_eq!(frozen().boundaries(), [100, 3073]);
 
     // The ring reorders, so ordered floats pass on to the next rule.
     for (order, name) in [(Order::Any, "ring"), (Order::Fixed, "tree")] {
@@ -43,7 +44,7 @@ fn format_1_keeps_its_rules() {
 
 #[test]
 fn what_is_left_out_keeps_its_built_in_value() {
-    let network = Fabric::ALL[0].link;
+    let network = Fabric::ALL[0].hop;
     let mut expected = Machine::with_network(network);
     expected.network.latency_ns = 7.0;
     assert_eq!(Tuning::parse("format = 1\nnetwork.latency_ns = 7").unwrap().machine(network), expected);
@@ -51,9 +52,8 @@ fn what_is_left_out_keeps_its_built_in_value() {
 
 #[test]
 fn letter_case_line_ends_and_a_byte_order_mark_change_nothing() {
-    let clean = std::fs::read_to_string(FROZEN).unwrap();
-    let saved = format!("\u{feff}{}", clean.to_uppercase().replace('\n', " \r\n").replace("3K", "3 KiB"));
-    assert_eq!(format!("{:?}", Tuning::parse(&saved).unwrap()), format!("{:?}", Tuning::parse(&clean).unwrap()));
+    let saved = format!("\u{feff}{}", FROZEN.to_uppercase().replace('\n', " \r\n").replace("3K", "3 KiB"));
+    assert_eq!(format!("{:?}", Tuning::parse(&saved).unwrap()), format!("{:?}", Tuning::parse(FROZEN).unwrap()));
 }
 
 #[test]
@@ -78,13 +78,5 @@ fn a_fault_is_reported_with_its_line() {
     ] {
         let error = Tuning::parse(text).unwrap_err();
         assert!(error.starts_with(&format!("line {line}: ")) && error.contains(cause), "{text:?}: {error}");
-    }
-}
-
-#[test]
-fn a_missing_or_endless_file_is_refused() {
-    for (path, cause) in [("/nonexistent/tuning.toml", "No such file"), ("/dev/zero", "at most 64 KiB")] {
-        let error = policy("ALLHANDS_TUNING", path).unwrap_err();
-        assert!(error.contains(path) && error.contains(cause), "{error}");
     }
 }

@@ -1,12 +1,15 @@
 //! The engine's settings and bounds.
 
-use allhands_coll::selection::{MAX_SCRATCH, MIN_PULL, Policy};
+use allhands_coll::selection::{Forced, LaneSizes, MAX_SCRATCH, MIN_PULL, Policy, Tuning};
 use allhands_coll::shape::Order;
 use allhands_transport::settings::{Environment, Scope, parse_flag, parse_number, parse_seconds, parse_word};
 use allhands_transport::{link, shm};
-use std::path::PathBuf;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+
+const MAX_TUNING_BYTES: u64 = 64 << 10;
 
 /// What is fixed when a rank starts. All but the settings are the same on every rank, and only tests change them.
 #[derive(Clone)]
@@ -66,7 +69,7 @@ impl Config {
             span => Ok(span),
         };
         Ok(Self {
-            policy: Arc::new(Policy::read(environment)?),
+            policy: Arc::new(read_policy(environment)?),
             order: environment.get("ALLHANDS_ORDER", Scope::Shared, "fixed", |text| parse_word(text, &orders))?,
             strict: environment.get("ALLHANDS_STRICT", Scope::Shared, "0", parse_flag)?,
             stall: environment.get("ALLHANDS_STALL", Scope::Local, "60", span)?,
@@ -84,6 +87,18 @@ impl Config {
             node: shm::ring::Geometry::default(),
             link: link::Geometry::default(),
         })
+    }
+
+    /// Reads a tuning file.
+    pub fn read_tuning(path: &Path) -> Result<Tuning, String> {
+        let mut text = String::new();
+        std::fs::File::open(path).and_then(|file| file.take(MAX_TUNING_BYTES + 1).read_to_string(&mut text)).map_err(
+            |cause| format!("cannot read the tuning file ({cause}); it is UTF-8 text, as `allhands tune` writes it"),
+        )?;
+        if text.len() as u64 > MAX_TUNING_BYTES {
+            return Err(format!("a tuning file has at most {} KiB: is this the right file?", MAX_TUNING_BYTES >> 10));
+        }
+        Tuning::parse(&text)
     }
 
     /// Every ring at its least depth and every counter about to wrap, so that small tests reach every path.
@@ -105,4 +120,19 @@ impl Config {
     pub fn segment_bytes(&self) -> usize {
         shm::segment_bytes(self.max_channels)
     }
+}
+
+/// Reads `ALLHANDS_ALGORITHM`, and the file that `ALLHANDS_TUNING` names.
+fn read_policy(environment: &mut Environment) -> allhands_transport::Result<Policy> {
+    let forced = environment.get("ALLHANDS_ALGORITHM", Scope::Shared, "", Forced::parse)?;
+    // Nodes may keep the file in different places: the policy's digest compares what it says.
+    let tuning = environment.optional("ALLHANDS_TUNING", Scope::Local, |path| Config::read_tuning(Path::new(path)))?;
+    let lanes = LaneSizes {
+        beside_stamp: 64 - shm::ring::HEADER_BYTES,
+        in_slot: shm::ring::MAX_INLINE,
+        short: shm::ring::MAX_SHORT_BYTES,
+        ring: shm::ring::MAX_RING_BYTES,
+        eager: |ranks, is_pinned| link::eager_limit(link::lane_bytes(ranks as usize, is_pinned)),
+    };
+    Ok(Policy::new(forced, tuning.unwrap_or_default(), lanes))
 }

@@ -1,9 +1,7 @@
 //! The `ALLHANDS_*` variables. Each crate reads its own from one snapshot, which remembers what was read: that
 //! record finds misspelt names, lists the settings in force and lets ranks compare the ones they must share.
 
-mod parse;
-
-pub use parse::{parse_bytes, parse_flag, parse_number, parse_seconds, parse_word};
+pub use allhands_parse::{parse_bytes, parse_flag, parse_number, parse_seconds, parse_word};
 
 use crate::{Error, Result};
 use std::collections::BTreeMap;

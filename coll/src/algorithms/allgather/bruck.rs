@@ -6,7 +6,7 @@
 
 use super::packed;
 use crate::algorithms::group::strides;
-use crate::algorithms::{Algorithm, Group, Place};
+use crate::algorithms::{Algorithm, Group, Shares};
 use crate::schedule::{Builder, Span};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("bruck", |builder, call| {
@@ -18,10 +18,10 @@ pub(in crate::algorithms) const VECTOR: Algorithm =
         .linear()
         .scratch(|_, placement| placement.size().into());
 
-/// Collects the members' `own` in everybody's `place`.
-pub fn allgather(builder: &mut Builder, group: Group, own: Span, place: &impl Place) {
+/// Collects the members' `own` in everybody's `shares`.
+pub fn allgather(builder: &mut Builder, group: Group, own: Span, shares: &impl Shares) {
     let doubling = strides(group.size(), 2).map(|held| group.size().min(2 * held));
-    disseminate(builder, group, own, place, doubling);
+    disseminate(builder, group, own, shares, doubling);
 }
 
 /// A round for each of `counts`, after which a rank holds that many shares. A count may at most double the one before.
@@ -29,20 +29,20 @@ pub(super) fn disseminate(
     builder: &mut Builder,
     group: Group,
     own: Span,
-    place: &impl Place,
+    shares: &impl Shares,
     counts: impl Iterator<Item = u32>,
 ) {
     let (me, mut held) = (group.index(), 1);
-    builder.copy(own, place.of(me));
+    builder.copy(own, shares.of(me));
     for count in counts {
         if held > 1 {
             builder.end_round();
         }
         for run in group.unwrap(me..me + count - held) {
-            builder.send(if held == 1 { own } else { place.of_all(run) }, [group.rank(group.behind(held))]);
+            builder.send(if held == 1 { own } else { shares.of_all(run) }, [group.rank(group.behind(held))]);
         }
         for run in group.unwrap(me + held..me + count) {
-            builder.receive(group.rank(me + held), place.of_all(run));
+            builder.receive(group.rank(me + held), shares.of_all(run));
         }
         held = count;
     }

@@ -2,7 +2,7 @@
 //!
 //! 2 log P rounds at any P. A rank sends under 2 n bytes. No scratch. Reorders.
 
-use crate::algorithms::{Algorithm, Group, Place, allgather, evenly, reduce_scatter, vectors};
+use crate::algorithms::{Algorithm, Group, Shares, allgather, evenly, reduce_scatter, vectors};
 use crate::schedule::{Builder, Span};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("circulant", |builder, call| {

@@ -6,13 +6,14 @@
 
 use crate::algorithms::butterfly::{Butterfly, ghost_vectors};
 use crate::algorithms::{Algorithm, Group, vectors};
-use crate::schedule::{Builder, Span};
+use crate::schedule::{Builder, Count, Span};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("reduce-scatter-allgather", |builder, call| {
     let (input, output) = vectors(builder, call.team.size().next_power_of_two());
     allreduce(builder, call.team, input, output);
 })
-.scratch(|_, placement| ghost_vectors(placement) * u64::from(placement.size().next_power_of_two()));
+.scratch(|_, placement| ghost_vectors(placement) * u64::from(placement.size().next_power_of_two()))
+.writes(Count::Logarithm, Count::Logarithm);
 
 /// Reduces the members' `input`, which should have a block or more for each, into everybody's `output`.
 pub fn allreduce(builder: &mut Builder, group: Group, input: Span, output: Span) {
@@ -27,16 +28,18 @@ pub fn allreduce(builder: &mut Builder, group: Group, input: Span, output: Span)
         }
         builder.end_round();
         let share =
-            |seat| Some(output.slice(butterfly.share(seat, 2 * stride, output.blocks))).filter(|span| span.blocks > 0);
+            |role| Some(output.slice(butterfly.share(role, 2 * stride, output.blocks))).filter(|span| span.blocks > 0);
         // A ghost would hold just what its player does. So it needs nothing, and one message serves both their
         // partners.
         let partners =
-            [me].into_iter().chain(ghost).map(|seat| seat ^ stride).filter(|&seat| !butterfly.is_ghost(seat));
-        if let Some(ours) = share(me) {
-            builder.send(ours, partners.map(|seat| group.rank(seat)));
-        }
-        if let Some(theirs) = share(me ^ stride) {
-            builder.receive(group.rank(butterfly.player(me ^ stride)), theirs);
-        }
+            [me].into_iter().chain(ghost).map(|role| role ^ stride).filter(|&role| !butterfly.is_ghost(role));
+        builder.under_topic(stride.ilog2(), |builder| {
+            if let Some(ours) = share(me) {
+                builder.send(ours, partners.map(|role| group.rank(role)));
+            }
+            if let Some(theirs) = share(me ^ stride) {
+                builder.receive(group.rank(butterfly.player(me ^ stride)), theirs);
+            }
+        });
     }
 }

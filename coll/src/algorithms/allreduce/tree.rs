@@ -4,14 +4,15 @@
 //! scratch. Reorders, unless the tree is flat or k-nomial with k a power of two.
 
 use crate::algorithms::{Algorithm, Group, Takes, Topology, bcast, reduce, vectors};
-use crate::schedule::{Builder, Span};
+use crate::schedule::{Builder, Count, Span};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("tree", |builder, call| {
     let (input, output) = vectors(builder, 1);
     allreduce(builder, call.team, call.parameter.topology(), input, output);
 })
 .takes(Takes::Tree)
-.reorders();
+.reorders()
+.writes(Count::One, Count::One);
 
 /// Reduces the members' `input` into everybody's `output`.
 pub fn allreduce(builder: &mut Builder, group: Group, topology: Topology, input: Span, output: Span) {

@@ -4,17 +4,18 @@
 //! P − 1 rounds. A rank sends (P − 1) b bytes. No scratch, even in place.
 
 use super::partners;
-use crate::algorithms::{Algorithm, Group, Place};
-use crate::schedule::Builder;
+use crate::algorithms::{Algorithm, Group, Shares};
+use crate::schedule::{Builder, Count};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("pairwise", |builder, call| {
     let (input, output) = call.blocks(builder);
     alltoall(builder, call.team, &input, &output);
 })
-.linear();
+.linear()
+.writes(Count::EachMate, Count::Zero);
 
 /// Sends each member its share of `input`, and stores what it sends in its share of `output`.
-pub fn alltoall(builder: &mut Builder, group: Group, input: &impl Place, output: &impl Place) {
+pub fn alltoall(builder: &mut Builder, group: Group, input: &impl Shares, output: &impl Shares) {
     builder.copy(input.of(group.index()), output.of(group.index()));
     for (turn, partner) in partners(group).enumerate() {
         if turn > 0 {

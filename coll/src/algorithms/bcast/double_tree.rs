@@ -3,13 +3,14 @@
 //!
 //! log P + 1 hops at most, 1 round on a rank. A rank sends at most n bytes. No scratch.
 
-use crate::algorithms::{Algorithm, Group, Place, evenly, vectors};
-use crate::schedule::{Builder, Span};
+use crate::algorithms::{Algorithm, Group, Shares, evenly, vectors};
+use crate::schedule::{Builder, Count, Span};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("double-tree", |builder, call| {
     let (_, data) = vectors(builder, 2);
     bcast(builder, call.team, call.shape.root, data);
-});
+})
+.writes(Count::Zero, Count::Few);
 
 /// Spreads `data`, which needs two blocks or more, from the member `root`, all in the open round.
 pub fn bcast(builder: &mut Builder, group: Group, root: u32, data: Span) {
@@ -19,13 +20,15 @@ pub fn bcast(builder: &mut Builder, group: Group, root: u32, data: Span) {
     for shift in (0..2).filter(|_| last > 0) {
         let half = evenly(data, 2).of(shift);
         let rank = |label: u32| group.rank(root + (label + last - 1 - shift) % last + 1);
-        if me == 0 {
-            builder.send(half, [rank(1 << last.ilog2())]);
-        } else {
-            let label = (me - 1 + shift) % last + 1;
-            builder.receive(parent(label, last).map_or(group.rank(root), rank), half);
-            builder.send(half, children(label, last).map(rank));
-        }
+        builder.under_topic(shift, |builder| {
+            if me == 0 {
+                builder.send(half, [rank(1 << last.ilog2())]);
+            } else {
+                let label = (me - 1 + shift) % last + 1;
+                builder.receive(parent(label, last).map_or(group.rank(root), rank), half);
+                builder.send(half, children(label, last).map(rank));
+            }
+        });
     }
 }
 

@@ -4,7 +4,7 @@
 //! 2 log P hops at any P. A rank sends under 2 n bytes. No scratch.
 
 use crate::algorithms::group::strides;
-use crate::algorithms::{Algorithm, Group, Place, Topology, evenly, vectors};
+use crate::algorithms::{Algorithm, Group, Shares, Topology, evenly, vectors};
 use crate::schedule::{Builder, Span};
 use std::ops::Range;
 
@@ -18,12 +18,12 @@ pub fn bcast(builder: &mut Builder, group: Group, root: u32, data: Span) {
     // Parts are numbered from the root, so that a subtree's lie together.
     let (me, size, parts) = (group.behind(root), group.size(), evenly(data, group.size()));
     let parts_of = |subtree: &Range<u32>| parts.of_all(subtree.start - root..subtree.end - root);
-    let node = Topology::BINOMIAL.node(group, root);
-    if let Some(parent) = node.parent {
-        builder.receive(group.rank(parent), parts_of(&node.subtree));
+    let vertex = Topology::BINOMIAL.vertex(group, root);
+    if let Some(parent) = vertex.parent {
+        builder.receive(group.rank(parent), parts_of(&vertex.subtree));
         builder.end_round();
     }
-    node.children.iter().for_each(|child| builder.send(parts_of(child), [group.rank(child.start)]));
+    vertex.children.iter().for_each(|child| builder.send(parts_of(child), [group.rank(child.start)]));
 
     // The root has everything already, and its buffer is only to be read.
     for held in strides(size, 2) {

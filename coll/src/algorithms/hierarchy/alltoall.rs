@@ -5,17 +5,20 @@
 //! N (N − 1) messages on the network instead of P (P − m), in up to 6 rounds on a rank. On even nodes a rank needs
 //! about 2 P b of scratch, and P b more unless the ranks are placed in blocks.
 
-use super::levels;
 use super::packing::{Packed, own_position};
+use super::tiers;
 use crate::algorithms::alltoall::partners;
 use crate::algorithms::{Algorithm, Call, Group};
-use crate::placement::{Level, Placement};
-use crate::schedule::{Builder, Span};
+use crate::placement::{Placement, Tier};
+use crate::schedule::{Builder, Count, Span};
 use crate::shape::{Rank, Shape};
 use std::ops::Range;
 
-pub(in crate::algorithms) const ALGORITHM: Algorithm =
-    Algorithm::new("hierarchical", alltoall).linear().scratch(scratch_bound);
+pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("hierarchical", alltoall)
+    .linear()
+    .scratch(scratch_bound)
+    .writes(Count::EachMate, Count::Zero)
+    .hierarchical();
 
 fn scratch_bound(_: &Shape, placement: &Placement) -> u64 {
     // A rank of a node of m serves up to N / m + 1 nodes, each with two tables of m rows.
@@ -38,11 +41,11 @@ struct Tables {
 }
 
 fn alltoall(builder: &mut Builder, call: &Call) {
-    let (hierarchy, (input, output)) = (levels(call), call.blocks(builder));
-    let (home, home_number) = (hierarchy.domain(Level::Node, call.rank), call.placement.seat(call.rank).node);
+    let (hierarchy, (input, output)) = (tiers(call), call.blocks(builder));
+    let (home, home_number) = (hierarchy.domain(Tier::Node, call.rank), call.placement.seat(call.rank).node);
     let mates: Vec<Rank> = home.clone().map(|position| hierarchy.rank(position)).collect();
     let group = Group::list(&mates, own_position(call).start - home.start);
-    let nodes = (0..).zip(hierarchy.bounds(Level::Node, 0..call.team.size()).windows(2));
+    let nodes = (0..).zip(hierarchy.bounds(Tier::Node, 0..call.team.size()).windows(2));
     let remotes: Vec<Remote> = (nodes.filter(|&(number, _)| number != home_number))
         .map(|(number, node)| Remote {
             positions: node[0]..node[1],

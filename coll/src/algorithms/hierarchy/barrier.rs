@@ -2,25 +2,26 @@
 //!
 //! log_k N rounds on the network, no scratch.
 
-use super::links::Links;
+use super::branch::Branch;
 use super::{leaders, own_leader};
 use crate::algorithms::barrier::dissemination;
 use crate::algorithms::{Algorithm, Call, Takes};
-use crate::schedule::Builder;
+use crate::schedule::{Builder, Count};
 
-pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("hierarchical", barrier).takes(Takes::Radix);
+pub(in crate::algorithms) const ALGORITHM: Algorithm =
+    Algorithm::new("hierarchical", barrier).takes(Takes::Radix).writes(Count::One, Count::One).hierarchical();
 
 fn barrier(builder: &mut Builder, call: &Call) {
-    let links = Links::of_node(call, own_leader(call));
-    links.child_ranks().for_each(|child| builder.await_signal(child));
+    let branch = Branch::of_node(call, own_leader(call));
+    branch.child_ranks().for_each(|child| builder.await_signal(child));
     builder.end_round();
-    if let Some(parent) = links.parent {
+    if let Some(parent) = branch.parent {
         builder.signal([parent]);
-        builder.await_signal(parent);
+        builder.under_topic(0, |builder| builder.await_signal(parent));
     }
     if let Some(leaders) = leaders(call) {
         dissemination::barrier(builder, leaders, call.parameter.radix());
     }
     builder.end_round();
-    builder.signal(links.child_ranks());
+    builder.under_topic(0, |builder| builder.signal(branch.child_ranks()));
 }

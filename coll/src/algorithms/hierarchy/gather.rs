@@ -3,22 +3,25 @@
 //! 2 rounds on a rank. A rank with children needs scratch for its subtree's blocks; the root only for those that do not
 //! arrive in rank order.
 
-use super::links::Links;
+use super::branch::Branch;
 use super::packing::{Packed, own_position};
 use crate::algorithms::{Algorithm, Call, Takes};
-use crate::schedule::{Builder, Span};
+use crate::schedule::{Builder, Count, Span};
 
-pub(in crate::algorithms) const ALGORITHM: Algorithm =
-    Algorithm::new("hierarchical", gather).takes(Takes::Radix).scratch(|_, placement| placement.size().into());
+pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("hierarchical", gather)
+    .takes(Takes::Radix)
+    .scratch(|_, placement| placement.size().into())
+    .writes(Count::One, Count::Zero)
+    .hierarchical();
 
 fn gather(builder: &mut Builder, call: &Call) {
-    let (links, (input, output)) = (Links::of_team(call, call.shape.root), call.blocks(builder));
+    let (branch, (input, output)) = (Branch::of_team(call, call.shape.root), call.blocks(builder));
     if !call.is_root() {
-        return pass_up(builder, call, &links, input);
+        return pass_up(builder, call, &branch, input);
     }
     builder.copy(call.own_input(builder), call.own_output(builder));
     let mut arrivals = Vec::new();
-    for child in links.children.iter().rev() {
+    for child in branch.children.iter().rev() {
         let packed = Packed::view(builder, call, output, child.subtree.clone());
         builder.receive(child.rank, packed.span);
         arrivals.push(packed);
@@ -28,18 +31,18 @@ fn gather(builder: &mut Builder, call: &Call) {
 }
 
 /// Puts this rank's block and those from below it in `into`.
-pub(super) fn collect(builder: &mut Builder, call: &Call, links: &Links, into: Packed) {
+pub(super) fn collect(builder: &mut Builder, call: &Call, branch: &Branch, into: Packed) {
     builder.copy(call.own_input(builder), into.of(own_position(call)));
-    links.children.iter().rev().for_each(|child| builder.receive(child.rank, into.of(child.subtree.clone())));
+    branch.children.iter().rev().for_each(|child| builder.receive(child.rank, into.of(child.subtree.clone())));
 }
 
 /// The part of every rank but the tree's root. Block `r` of `sizes` is as long as rank `r`'s.
-pub(super) fn pass_up(builder: &mut Builder, call: &Call, links: &Links, sizes: Span) {
-    if links.children.is_empty() {
-        return builder.send(call.own_input(builder), links.parent);
+pub(super) fn pass_up(builder: &mut Builder, call: &Call, branch: &Branch, sizes: Span) {
+    if branch.children.is_empty() {
+        return builder.send(call.own_input(builder), branch.parent);
     }
-    let staged = Packed::scratch(builder, call, sizes, links.subtree.clone());
-    collect(builder, call, links, staged);
+    let staged = Packed::scratch(builder, call, sizes, branch.subtree.clone());
+    collect(builder, call, branch, staged);
     builder.end_round();
-    builder.send(staged.span, links.parent);
+    builder.send(staged.span, branch.parent);
 }

@@ -1,10 +1,10 @@
-//! Collectives composed over the levels of a machine: L3 cache, package, node and network.
+//! Collectives composed over the tiers of a machine: L3 cache, package, node and network.
 //!
-//! Most follow one tree, [`links::Links`], which is a tree between the nodes, with one between the packages of each
-//! node, and so on down; a level with one member adds nothing to it. The others go up that tree to each node's leader,
+//! Most follow one tree, [`branch::Branch`], which is a tree between the nodes, with one between the packages of each
+//! node, and so on down; a tier with one member adds nothing to it. The others go up that tree to each node's leader,
 //! run an ordinary pattern between the leaders, and come down again. Nodes may be uneven and ranks in any order.
 //!
-//! Where several levels share a round, every rank lists its steps in one common order, and a message has the same lag
+//! Where several tiers share a round, every rank lists its steps in one common order, and a message has the same lag
 //! at both ends. The team can then always do the next piece in that order, so nothing deadlocks.
 //!
 //! In the costs, N is the number of nodes and m that of the ranks on one.
@@ -19,12 +19,14 @@ pub(super) mod reduce;
 pub(super) mod reduce_scatter;
 pub(super) mod scatter;
 
-mod links;
+mod branch;
 mod packing;
 mod partial;
 
+pub(crate) use branch::NODE_RADIX;
+
 use super::{Call, Group};
-use crate::placement::{Hierarchy, Level, Placement};
+use crate::placement::{Hierarchy, Placement, Tier};
 use crate::shape::{Collective, Order, Rank, Shape};
 
 /// The most ranks of a node that share the leader's work. A few cores fill a NIC, and each leader adds steps to all.
@@ -33,21 +35,21 @@ const MOST_LEADERS: u32 = 4;
 /// By how many pieces results coming down trail the operands going up, so that neither waits for the other's turn.
 const RETURN_LAG: u32 = 4;
 
-/// The levels that a call's trees follow.
-fn levels<'a>(call: &Call<'a>) -> &'a Hierarchy {
+/// The tiers that a call's trees follow.
+fn tiers<'a>(call: &Call<'a>) -> &'a Hierarchy {
     let has_blocks = !call.shape.collective.is_elementwise() && call.shape.collective != Collective::Barrier;
     if has_blocks { call.placement.hierarchy_for_blocks() } else { call.placement.hierarchy() }
 }
 
 /// Into how many parts a vector is split, each with its own leader on every node that has enough ranks.
-fn leader_count(placement: &Placement) -> u32 {
+pub(crate) fn leader_count(placement: &Placement) -> u32 {
     placement.hierarchy().node_sizes().1.min(MOST_LEADERS)
 }
 
 /// The leader of part `part` on the node of `first`, who leads part 0. They are spread over its caches and packages.
 fn leader(placement: &Placement, first: Rank, part: u32) -> Rank {
     let hierarchy = placement.hierarchy();
-    let node = hierarchy.domain(Level::Node, first);
+    let node = hierarchy.domain(Tier::Node, first);
     let size = node.end - node.start;
     let offset = hierarchy.position(first) - node.start + part * (size / leader_count(placement)).max(1);
     hierarchy.rank(node.start + offset % size)

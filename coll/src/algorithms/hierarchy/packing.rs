@@ -1,7 +1,7 @@
 //! Blocks travel in the order of their ranks' [positions](crate::placement::Hierarchy), so that a subtree's are one
 //! message however the ranks are placed. The caller's buffers are in rank order; here the two meet.
 
-use super::levels;
+use super::tiers;
 use crate::algorithms::Call;
 use crate::schedule::{Builder, Span};
 use std::ops::Range;
@@ -16,13 +16,13 @@ pub(super) struct Packed {
 impl Packed {
     /// Scratch with the sizes that those blocks have in `by_rank`.
     pub(super) fn scratch(builder: &mut Builder, call: &Call, by_rank: Span, positions: Range<u32>) -> Self {
-        let runs = levels(call).runs(positions.clone());
+        let runs = tiers(call).runs(positions.clone());
         Self { span: builder.scratch(runs.map(|run| by_rank.slice(run))), first: positions.start }
     }
 
     /// The blocks where they are in `by_rank`, if they are in order there, and otherwise scratch.
     pub(super) fn view(builder: &mut Builder, call: &Call, by_rank: Span, positions: Range<u32>) -> Self {
-        match levels(call).runs(positions.clone()).next() {
+        match tiers(call).runs(positions.clone()).next() {
             Some(run) if run.len() == positions.len() => Self { span: by_rank.slice(run), first: positions.start },
             _ => Self::scratch(builder, call, by_rank, positions),
         }
@@ -43,7 +43,7 @@ impl Packed {
     }
 
     fn pairs(self, call: &Call, by_rank: Span) -> impl Iterator<Item = (Span, Span)> {
-        levels(call).runs(self.first..self.first + self.span.blocks).scan(0, move |end, run| {
+        tiers(call).runs(self.first..self.first + self.span.blocks).scan(0, move |end, run| {
             let start = std::mem::replace(end, *end + run.end - run.start);
             Some((self.span.slice(start..*end), by_rank.slice(run)))
         })
@@ -52,6 +52,6 @@ impl Packed {
 
 /// This rank's own position, as a range.
 pub(super) fn own_position(call: &Call) -> Range<u32> {
-    let position = levels(call).position(call.rank);
+    let position = tiers(call).position(call.rank);
     position..position + 1
 }

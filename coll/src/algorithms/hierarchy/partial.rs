@@ -4,41 +4,41 @@
 //! each. That is one message where nodes hold 2^k consecutive ranks, a few for other blocks, and every vector where
 //! ranks interleave. In any order it is always one.
 
-use super::levels;
-use super::links::Links;
+use super::branch::Branch;
+use super::tiers;
 use crate::algorithms::Call;
 use crate::placement::Placement;
 use crate::schedule::{Builder, Span, Tree};
 use crate::shape::{Order, Rank, Shape};
 use std::ops::Range;
 
-/// How many spans like the input [`ascend`] may set aside: one for each level of the summation tree.
+/// How many spans like the input [`ascend`] may set aside: one for each tier of the summation tree.
 pub(super) fn scratch_vectors(shape: &Shape, placement: &Placement) -> u64 {
     if shape.order == Order::Any { 0 } else { placement.size().next_power_of_two().ilog2().into() }
 }
 
 /// Reduces `input` up the tree in the open round. The root is handed its last step's operands, to store or send. In
 /// the fixed order the tree must hold one whole subtree of the summation tree.
-pub(super) fn ascend(builder: &mut Builder, call: &Call, links: &Links, input: Span) -> Option<Tree> {
+pub(super) fn ascend(builder: &mut Builder, call: &Call, branch: &Branch, input: Span) -> Option<Tree> {
     let deliver = |builder: &mut Builder, result| {
-        let Some(parent) = links.parent else { return Some(result) };
+        let Some(parent) = branch.parent else { return Some(result) };
         builder.reduce_and_send(result, input, parent);
         None
     };
     if call.shape.order == Order::Any {
-        let nearest_first = links.children.iter().rev().map(|child| Tree::peer(child.rank));
+        let nearest_first = branch.children.iter().rev().map(|child| Tree::peer(child.rank));
         return deliver(builder, nearest_first.fold(Tree::local(input), Tree::join));
     }
 
     let mut operands = vec![(call.rank..call.rank + 1, None)];
-    for child in &links.children {
+    for child in &branch.children {
         let partials = subtrees(call, child.subtree.clone());
         operands.extend(partials.into_iter().map(|ranks| (ranks, Some(child.rank))));
     }
     operands.sort_unstable_by_key(|(ranks, _)| ranks.start);
     let mut operands = operands.into_iter();
     let mut sum = Sum { input, size: call.team.size(), open: Vec::new(), unread: Vec::new(), spare: Vec::new() };
-    subtrees(call, links.subtree.clone()).into_iter().find_map(|whole| {
+    subtrees(call, branch.subtree.clone()).into_iter().find_map(|whole| {
         while sum.open.first().is_none_or(|(ranks, _)| *ranks != whole) {
             let (ranks, sender) = operands.next().expect("the children's subtrees make up their parent's");
             sum.add(builder, ranks, sender);
@@ -91,7 +91,7 @@ impl Sum {
 
 /// The largest subtrees of the summation tree among the ranks at some positions, which may go round. Ascending.
 fn subtrees(call: &Call, positions: Range<u32>) -> Vec<Range<Rank>> {
-    let (hierarchy, size) = (levels(call), call.team.size());
+    let (hierarchy, size) = (tiers(call), call.team.size());
     let (start, length) = (positions.start % size, positions.end - positions.start);
     let mut runs = Vec::new();
     for positions in [start..size.min(start + length), 0..(start + length).saturating_sub(size)] {

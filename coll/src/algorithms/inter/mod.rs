@@ -4,7 +4,6 @@
 //! *other* group, and block `r` is still team rank `r`'s. Sizes may differ between the two directions. A reduction
 //! follows the summation tree over the contributing group's own numbering.
 
-pub(super) mod exit;
 pub(super) mod flat;
 pub(super) mod tree;
 

@@ -7,11 +7,11 @@
 use super::{Side, groups, side};
 use crate::algorithms::{Algorithm, Call, Takes, barrier, bcast, gather, reduce, scatter};
 use crate::placement::Placement;
-use crate::schedule::{Builder, Span};
+use crate::schedule::{Builder, Count, Span};
 use crate::shape::{Rank, Shape};
 
 const fn tree(build: fn(&mut Builder, &Call)) -> Algorithm {
-    Algorithm::new("inter-tree", build).takes(Takes::Tree).inter()
+    Algorithm::new("inter-tree", build).takes(Takes::Tree).inter().writes(Count::One, Count::One)
 }
 
 pub(in crate::algorithms) const BARRIER: Algorithm = tree(barrier::tree::ALGORITHM.build);

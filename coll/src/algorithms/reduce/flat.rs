@@ -3,13 +3,14 @@
 //! 1 round. The root reads (P − 1) n bytes. No scratch.
 
 use crate::algorithms::{Algorithm, Group, vectors};
-use crate::schedule::{Builder, Span};
+use crate::schedule::{Builder, Count, Span};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("flat", |builder, call| {
     let (input, output) = vectors(builder, 1);
     reduce(builder, call.team, call.shape.root, input, output);
 })
-.linear();
+.linear()
+.writes(Count::One, Count::Zero);
 
 /// Reduces the members' `input` into `output` at the member `root`.
 pub fn reduce(builder: &mut Builder, group: Group, root: u32, input: Span, output: Span) {

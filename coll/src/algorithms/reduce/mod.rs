@@ -2,6 +2,5 @@
 
 pub mod flat;
 pub mod flat_split;
-pub mod recursive_doubling;
 pub mod reduce_scatter_gather;
 pub mod tree;

@@ -20,11 +20,11 @@ pub fn reduce(builder: &mut Builder, group: Group, root: u32, input: Span, outpu
     let work = if me == root { output } else { builder.scratch([input]) };
     butterfly.reduce(builder, input, work, true);
 
-    // Who collects the share of the seats that agree with `seat` modulo `seats`: the lowest of them, unless the root.
-    let collector = |seat: u32, seats: u32| if seat % seats == root % seats { root } else { seat % seats };
+    // Who collects the share of the roles that agree with `role` modulo `roles`: the lowest of them, unless the root.
+    let collector = |role: u32, roles: u32| if role % roles == root % roles { root } else { role % roles };
     for stride in (0..butterfly.width.ilog2()).rev().map(|level| 1 << level) {
         let share =
-            |seat| Some(work.slice(butterfly.share(seat, 2 * stride, work.blocks))).filter(|span| span.blocks > 0);
+            |role| Some(work.slice(butterfly.share(role, 2 * stride, work.blocks))).filter(|span| span.blocks > 0);
         let partner = collector(me ^ stride, 2 * stride);
         if butterfly.is_ghost(partner) {
             continue;

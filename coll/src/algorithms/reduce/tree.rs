@@ -4,16 +4,17 @@
 //! The tree's depth in hops, 1 round on a rank. A rank sends n bytes. No scratch. Reorders, unless the tree is flat or
 //! k-nomial with k a power of two.
 
-use crate::algorithms::group::strides;
+use crate::algorithms::topology::aligned;
 use crate::algorithms::{Algorithm, Group, Takes, Topology, vectors};
-use crate::schedule::{Builder, Span, Tree};
+use crate::schedule::{Builder, Count, Span, Tree};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("tree", |builder, call| {
     let (input, output) = vectors(builder, 1);
     reduce(builder, call.team, call.shape.root, call.parameter.topology(), input, output);
 })
 .takes(Takes::Tree)
-.reorders();
+.reorders()
+.writes(Count::One, Count::Zero);
 
 /// Reduces the members' `input` into `output` at the member `root`, all in the open round.
 pub fn reduce(builder: &mut Builder, group: Group, root: u32, topology: Topology, input: Span, output: Span) {
@@ -26,10 +27,10 @@ pub fn reduce(builder: &mut Builder, group: Group, root: u32, topology: Topology
 pub fn total(builder: &mut Builder, group: Group, root: u32, topology: Topology, input: Span) -> Option<Tree> {
     let (partial, parent) = match topology {
         Topology::Flat if group.index() == root => (group.sum(0..group.size(), input), None),
-        Topology::Knomial(radix) if topology.keeps_order() => aligned(group, root, radix, input),
+        Topology::Knomial(radix) if topology.keeps_order() => summation(group, root, radix, input),
         _ => {
-            let node = topology.node(group, root);
-            (node.child_ranks(group).map(Tree::peer).fold(Tree::local(input), Tree::join), node.parent)
+            let vertex = topology.vertex(group, root);
+            (vertex.child_ranks(group).map(Tree::peer).fold(Tree::local(input), Tree::join), vertex.parent)
         }
     };
     let Some(parent) = parent else { return Some(partial) };
@@ -38,24 +39,11 @@ pub fn total(builder: &mut Builder, group: Group, root: u32, topology: Topology,
 }
 
 /// This rank's operands and parent in the summation tree itself.
-///
-/// A tree turned to put the root first would bracket differently for each root. Here the runs of members stay put and
-/// only their leaders move: each is where in its run the leader above is in its own.
-fn aligned(group: Group, root: u32, radix: u32, input: Span) -> (Tree, Option<u32>) {
-    let (me, size) = (group.index(), group.size());
-    let (mut leader, mut parent, mut run, mut levels) = (root, None, 0..size, Vec::new());
-    for stride in strides(size, radix).collect::<Vec<_>>().into_iter().rev() {
-        let leader_from = move |start: u32| (start + leader % stride).min(size - 1);
-        let start = me - me % stride;
-        if leader == me {
-            levels.push(run.step_by(stride as usize).map(leader_from));
-        } else {
-            parent = Some(leader);
-        }
-        (leader, run) = (leader_from(start), start..size.min(start + stride));
-    }
-    let partial = levels.into_iter().rev().fold(Tree::local(input), |below, leaders| {
-        Tree::fixed(leaders.map(|leader| if leader == me { below.clone() } else { Tree::peer(group.rank(leader)) }))
+fn summation(group: Group, root: u32, radix: u32, input: Span) -> (Tree, Option<u32>) {
+    let me = group.index();
+    let (own, above): (Vec<_>, Vec<_>) = aligned(group.size(), radix, me, root).partition(|split| split.head == me);
+    let partial = own.into_iter().rev().fold(Tree::local(input), |below, split| {
+        Tree::fixed(split.runs().map(|(_, head)| if head == me { below.clone() } else { Tree::peer(group.rank(head)) }))
     });
-    (partial, parent)
+    (partial, above.last().map(|split| split.head))
 }

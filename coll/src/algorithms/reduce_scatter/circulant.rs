@@ -5,7 +5,7 @@
 //! log P rounds at any P. A rank sends (P − 1) b bytes. Scratch: P b. Reorders.
 
 use super::into_output;
-use crate::algorithms::{Algorithm, Group, Place};
+use crate::algorithms::{Algorithm, Group, Shares};
 use crate::schedule::{Builder, Span, Tree};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("circulant", |builder, call| {
@@ -18,8 +18,8 @@ pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("circulant
 .scratch(|_, placement| placement.size().into());
 
 /// Reduces each member's share of `input` into that member's `own`. Partial results go to `work`, which may be `input`.
-pub fn reduce_scatter(builder: &mut Builder, group: Group, input: &impl Place, work: &impl Place, own: Span) {
-    let (me, mut held, mut partial): (_, _, &dyn Place) = (group.index(), group.size(), input);
+pub fn reduce_scatter(builder: &mut Builder, group: Group, input: &impl Shares, work: &impl Shares, own: Span) {
+    let (me, mut held, mut partial): (_, _, &dyn Shares) = (group.index(), group.size(), input);
     if held == 1 {
         builder.copy(input.of(me), own);
     }

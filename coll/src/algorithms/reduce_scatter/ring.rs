@@ -3,8 +3,8 @@
 //! P − 1 rounds. A rank sends (P − 1) b bytes. Scratch: P b. Reorders.
 
 use super::into_output;
-use crate::algorithms::{Algorithm, Group, Place};
-use crate::schedule::{Builder, Span, Tree};
+use crate::algorithms::{Algorithm, Group, Shares};
+use crate::schedule::{Builder, Count, Span, Tree};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("ring", |builder, call| {
     let (input, _) = call.blocks(builder);
@@ -14,10 +14,11 @@ pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("ring", |b
 })
 .linear()
 .reorders()
-.scratch(|_, placement| placement.size().into());
+.scratch(|_, placement| placement.size().into())
+.writes(Count::One, Count::Zero);
 
 /// Reduces each member's share of `input` into that member's `own`. Partial results go to `work`, which may be `input`.
-pub fn reduce_scatter(builder: &mut Builder, group: Group, input: &impl Place, work: &impl Place, own: Span) {
+pub fn reduce_scatter(builder: &mut Builder, group: Group, input: &impl Shares, work: &impl Shares, own: Span) {
     let (previous, next) = (group.rank(group.behind(1)), group.rank(group.ahead(1)));
     let mut partial = input.of(group.behind(1));
     for distance in 2..=group.size() {

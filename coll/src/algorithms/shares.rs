@@ -7,7 +7,7 @@ use std::ops::Range;
 /// Gives each member of a group a share of a buffer, one after another.
 ///
 /// A span gives each member one block. A function can give them unequal runs, as when members stand for whole nodes.
-pub trait Place {
+pub trait Shares {
     /// The shares of consecutive members.
     fn of_all(&self, members: Range<u32>) -> Span;
 
@@ -17,20 +17,20 @@ pub trait Place {
     }
 }
 
-impl Place for Span {
+impl Shares for Span {
     fn of_all(&self, members: Range<u32>) -> Span {
         self.slice(members)
     }
 }
 
-impl<Function: Fn(Range<u32>) -> Span> Place for Function {
+impl<Function: Fn(Range<u32>) -> Span> Shares for Function {
     fn of_all(&self, members: Range<u32>) -> Span {
         self(members)
     }
 }
 
 /// Shares `span`'s blocks among `members` as evenly as they go.
-pub fn evenly(span: Span, members: u32) -> impl Place {
+pub fn evenly(span: Span, members: u32) -> impl Shares {
     move |run: Range<u32>| span.slice(rescale(run, members, span.blocks))
 }
 
@@ -50,8 +50,8 @@ pub(super) fn staging<'a>(
     builder: &mut Builder,
     group: Group<'a>,
     members: u32,
-    like: &'a dyn Place,
-) -> impl Place + 'a {
+    like: &'a dyn Shares,
+) -> impl Shares + 'a {
     let me = group.index();
     let shares = move |members: u32| group.unwrap(me..me + members).map(move |run| like.of_all(run));
     let scratch = builder.scratch(shares(members));

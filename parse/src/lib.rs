@@ -1,4 +1,8 @@
 //! Parsers for values as people type them: letter case and surrounding space never matter.
+//!
+//! This crate is internal to `allhands`, so its interface may change in any release.
+
+#![forbid(unsafe_code)]
 
 use std::time::Duration;
 

@@ -17,9 +17,10 @@
 #define INIT(name) MPIX_##name##_init
 #endif
 
-static int me, ranks;
+/* These are weak so that the files of one program share them. */
+__attribute__((weak)) int me, ranks;
 /* What a failed check prints besides itself. */
-static char context[256];
+__attribute__((weak)) char context[256];
 
 #define CHECK(condition)                                                                                 \
     do {                                                                                                 \

@@ -19,29 +19,43 @@ require() {
     command -v "$1" >/dev/null || { echo "skipped: $1 is missing" >&2; exit 77; }
 }
 
-# Usage: use_host openmpi4|openmpi5|mpich4|mpich5|abi. Debian has the fourth versions and conda-forge the fifth.
+# Usage: use_host openmpi4|openmpi5|mpich4|mpich5|abi|intel
+# Debian has the fourth versions, conda-forge the fifth, and PyPI has Intel MPI.
 # shellcheck disable=SC2034
 use_host() {
     host=$1
-    unset LD_RUN_PATH
-    local family=openmpi
-    [[ $host == openmpi* ]] || family=mpich
-    if [[ $host == *4 ]]; then
+    unset LD_RUN_PATH "${!I_MPI_@}"
+    local family=${host%[45]}
+    [[ $host != abi ]] || family=mpich
+    local bin=$peers/$family/bin
+    case $host in
+    openmpi4 | mpich4)
         mpicc=mpicc.$family mpicxx=mpicxx.$family mpifort=mpifort.$family launcher=("mpiexec.$family")
-    else
-        local bin=$peers/$family/bin
+        ;;
+    openmpi5 | mpich5 | abi)
         if [[ ! -e $bin/mpicc ]]; then
             require micromamba
             micromamba create --quiet --yes --prefix "$peers/$family" --override-channels --channel conda-forge "$family=5.0"
         fi
         mpicc=$bin/mpicc mpicxx=$bin/mpicxx mpifort=$bin/mpifort launcher=("$bin/mpiexec")
-        export LD_RUN_PATH=$peers/$family/lib
         [[ $host != abi ]] || mpicc=$bin/mpicc_abi mpicxx=$bin/mpicxx_abi
-    fi
+        ;;
+    intel)
+        [[ $(uname -m) == x86_64 ]] || { echo "skipped: Intel MPI exists for x86-64 only" >&2 && exit 77; }
+        if [[ ! -e $bin/mpigcc ]]; then
+            python3 -m venv "$peers/intel"
+            "$bin/pip" install --quiet 'impi-rt==2021.18.*' 'impi-devel==2021.18.*'
+        fi
+        mpicc=$bin/mpigcc mpicxx=$bin/mpigxx mpifort=$bin/mpif90 launcher=("$bin/mpiexec.hydra" -bootstrap fork)
+        export I_MPI_ROOT=$peers/intel I_MPI_FABRICS=shm I_MPI_PIN=off I_MPI_THREAD_YIELD=2 I_MPI_SPIN_COUNT=1
+        ;;
+    *) echo "$host is not an MPI that the tests know" >&2 && exit 2 ;;
+    esac
+    [[ $host == *4 ]] || export LD_RUN_PATH=$peers/$family/lib
     require "$mpicc"
     if [[ $family == openmpi ]]; then
         launcher+=(--oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --mca pml ob1 --mca btl "^openib,ofi,uct"
-            --mca btl_tcp_if_include lo)
+            --mca btl_tcp_if_include lo --mca osc ^ucx)
     else
         launcher+=(-hosts 127.0.0.1)
     fi

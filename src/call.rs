@@ -123,6 +123,7 @@ impl Arguments<'_> {
         let irregular = (collective.is_vector() || counts[0] != counts[1])
             .then(|| Irregular { input: blocks(0), output: blocks(1) });
         drive(&call::Call {
+            patterns: [None; 2],
             shape: Shape { root, ..self.shape },
             in_place: I::IN_PLACE,
             input: Memory { start: input.as_ptr().cast_mut().cast(), bytes: size_of_val(input) },

@@ -186,6 +186,6 @@ impl Window<u64> {
 impl<T> fmt::Debug for Window<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let members = self.inner.team().members();
-        formatter.debug_struct("Window").field("rank", &members.rank).field("size", &members.world.len()).finish()
+        formatter.debug_struct("Window").field("rank", &members.rank).field("size", &members.size()).finish()
     }
 }

@@ -99,8 +99,16 @@ impl Arguments {
         let (in_place, input, output) = self.buffers(collective)?;
         let memory = |start| Memory { start, bytes: MAX_BUFFER_BYTES };
         let (input, output, element_bytes) = (memory(input), memory(output), element.bytes);
-        let call =
-            Call { shape, in_place, input, output, element_bytes, count: self.count, irregular: None, reduction };
+        let call = Call {
+            shape,
+            in_place,
+            input,
+            output,
+            element_bytes,
+            count: self.count,
+            reduction,
+            ..Call::new(shape.collective)
+        };
 
         team.with(
             #[inline(always)]

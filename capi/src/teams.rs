@@ -76,7 +76,7 @@ extern "C" fn ah_team_split_by(team: Handle, level: c_int, made: Out<Handle>) ->
 /// # Safety
 /// As for [`array`].
 unsafe fn listed(team: &Team, name: &str, ranks: *const c_int, count: usize) -> Result<Vec<usize>> {
-    let size = team.members().world.len();
+    let size = team.members().size();
     if count > size {
         return Err(Error::argument(format_args!("`{name}` lists {count} ranks, but the team has {size}")));
     }

@@ -1,6 +1,7 @@
 //! The one description of a collective call, from which every language and every form starts.
 
 use allhands_coll::shape::{Collective, Shape};
+use allhands_kernels::pack::Pattern;
 use allhands_kernels::reduce::{Datatype, Operator};
 use std::sync::Arc;
 
@@ -34,7 +35,7 @@ pub enum Reduction<'a> {
     None,
     /// By a built-in operator.
     Builtin(Datatype, Operator),
-    /// By the caller's. Reuse one `Arc`: plans are cached by its address.
+    /// By the caller's.
     User(&'a Arc<dyn UserOperator>),
 }
 
@@ -95,6 +96,9 @@ pub struct Call<'a> {
     pub input: Memory,
     /// The output.
     pub output: Memory,
+    /// Where the bytes of the input and of the output lie, if they have gaps. The buffer's start is then the pattern's
+    /// base, and all lengths and offsets count packed bytes. A reduction takes none.
+    pub patterns: [Option<&'a Arc<Pattern>>; 2],
     /// The size of an element. Calls that do not reduce compare only bytes, so ranks may differ in it.
     pub element_bytes: usize,
     /// The elements of the vector, or of each block.
@@ -114,6 +118,7 @@ impl Call<'_> {
             in_place: false,
             input: Memory::NONE,
             output: Memory::NONE,
+            patterns: [None; 2],
             element_bytes: 1,
             count: 0,
             irregular: None,

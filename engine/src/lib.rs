@@ -3,9 +3,17 @@
 //! This crate is internal to `allhands`: its interface may change in any release.
 
 pub mod call;
+mod caller;
+mod config;
 pub mod engine;
 mod error;
+mod executor;
+mod members;
+mod notes;
+mod plan;
+mod signature;
 pub mod team;
+pub mod way;
 pub mod window;
 
 pub use error::{Error, ErrorKind, Result};

@@ -8,12 +8,11 @@ use allhands_coll::placement::Seat;
 use allhands_coll::selection::Conditions;
 use allhands_coll::shape::Collective;
 use allhands_engine::call::{Call, Reduction};
-use allhands_engine::engine::{ChannelId, Config, Engine, World};
+use allhands_engine::engine::{ChannelId, Config, Engine, Purpose, World};
 use allhands_selftest::{Case, Trial};
 use allhands_transport::WorldRank;
 use allhands_transport::node::Node;
 use criterion::{Criterion, Throughput};
-use std::sync::Arc;
 use std::time::Duration;
 
 fn time(criterion: &mut Criterion, size: u32, collective: Collective, algorithm: &str) {
@@ -23,7 +22,7 @@ fn time(criterion: &mut Criterion, size: u32, collective: Collective, algorithm:
     for (node, &rank) in Node::in_process(&ranks, config.segment_bytes()).unwrap().into_iter().zip(&ranks) {
         let (seats, conditions) = (vec![Seat::default(); ranks.len()], Conditions::default());
         let mut engine = Engine::new(World { rank, key: 1, seats, conditions, node, network: None }, config.clone());
-        let team = Arc::new(engine.members(ranks.clone(), None).unwrap());
+        let team = engine.members(ranks.clone(), None).unwrap();
         let channel = engine.open(team.clone(), 0, "world".to_owned()).unwrap();
         engine.force(channel, collective, Some(variant));
         engines.push((engine, channel));
@@ -37,7 +36,7 @@ fn time(criterion: &mut Criterion, size: u32, collective: Collective, algorithm:
     let mut call_on_all_ranks = || {
         for ((engine, channel), call) in engines.iter_mut().zip(&calls) {
             // SAFETY: the trials outlive the calls, which are over when this closure returns.
-            unsafe { engine.start(*channel, call, 0) }.unwrap();
+            unsafe { engine.start(*channel, call, Purpose::Call, 0) }.unwrap();
         }
         while engines.iter_mut().filter(|(engine, _)| !engine.is_idle()).map(|it| it.0.progress(0)).count() > 0 {}
     };
@@ -52,7 +51,7 @@ fn time(criterion: &mut Criterion, size: u32, collective: Collective, algorithm:
 fn detach(call: &Call) -> Call<'static> {
     let Call { shape, in_place, input, output, element_bytes, count, reduction, .. } = *call;
     let reduction = if let Reduction::Builtin(a, b) = reduction { Reduction::Builtin(a, b) } else { Reduction::None };
-    Call { shape, in_place, input, output, element_bytes, count, irregular: None, reduction }
+    Call { shape, in_place, input, output, element_bytes, count, reduction, ..Call::new(shape.collective) }
 }
 
 fn main() {

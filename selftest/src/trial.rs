@@ -75,6 +75,7 @@ impl<'a> Trial<'a> {
         let blocks = Irregular { input: either(read, written), output: either(written, read) };
         let is_regular = [blocks.input, blocks.output] == [Blocks::Equal(count); 2];
         drive(&Call {
+            patterns: [None; 2],
             shape: Shape { root, ..shape },
             in_place: self.in_place && shape.collective != Bcast,
             input,

@@ -4,64 +4,43 @@
 //! a barrier that runs like any other call, so it exposes a mismatch that no later call would, and when it is over no
 //! message of the channel is left in flight.
 
-use super::channel::{Channel, Standing};
-use super::executor::Executor;
-use super::history::Depth;
-use super::members::Members;
-use super::planner::{Destination, Planner};
-use super::signature::{Purpose, mix};
+use super::channel::{Channel, FAR_HISTORY, Persistent, Phase};
+use super::watch::ChannelWatch;
 use super::{CallId, ChannelId, Engine};
 use crate::call::Call;
-use crate::{Error, Result};
-use allhands_coll::placement::Placement;
-use allhands_coll::selection::Selector;
+use crate::executor::Executor;
+use crate::members::Members;
+use crate::plan::Run;
+use crate::signature::{Purpose, mix};
+use crate::{Error, ErrorKind, Result};
 use allhands_coll::shape::Collective;
+use allhands_transport::link;
 use allhands_transport::network::Access;
-use allhands_transport::{WorldRank, link};
 use std::collections::VecDeque;
-use std::rc::Rc;
 use std::sync::Arc;
 
 impl Engine {
-    /// The members of a team of these world ranks, one of which is this rank. With `first_group` it is an inter-team.
-    pub fn members(&self, world: Vec<WorldRank>, first_group: Option<u32>) -> Result<Members> {
-        let mut sorted = world.clone();
-        sorted.sort_unstable();
-        if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(Error::argument(format_args!("world rank {} is listed twice", pair[0])));
-        } else if let Some(last) = sorted.last().filter(|last| last.0 as usize >= self.seats.len()) {
-            return Err(Error::argument(format_args!("the job has {} ranks, so no rank {last}", self.seats.len())));
-        } else if first_group.is_some_and(|size| size == 0 || size as usize >= world.len()) {
-            return Err(Error::argument("each group of an inter-team needs a rank"));
-        }
-        let rank = world.iter().position(|&rank| rank == self.rank);
-        let rank = rank.ok_or_else(|| Error::argument("this rank is not among the team's ranks"))? as u32;
-        let placement = Placement::new(world.iter().map(|rank| self.seats[rank.0 as usize]));
-        let placement = if let Some(size) = first_group { placement.with_first_group(size) } else { placement };
-        Ok(Members { rank, world, placement })
-    }
-
-    /// The number of ranks in the job.
-    pub fn world_size(&self) -> u32 {
-        self.seats.len() as u32
-    }
-
     /// Opens a team's channel. All members give the same `key`, which they have never given for these members.
     pub fn open(&mut self, members: Arc<Members>, key: u64, name: String) -> Result<ChannelId> {
-        let id = mix(mix(self.key, key), members.digest()).max(1);
-        let lane_bytes = self.lane_bytes(&members, false);
-        self.open_as(id, members, lane_bytes, name)
+        let id = mix(mix(self.key, key), members.digest).max(1);
+        self.open_as(id, members, false, name)
+    }
+
+    /// Says that a team's other ranks open it only for their first call. If this rank makes none, it then closes the
+    /// team without them.
+    pub fn set_lazy(&mut self, id: ChannelId) {
+        self.channels[id.0].is_lazy = true;
     }
 
     /// A key and a name for a channel made from this one: the same on all its ranks, and new after each of its calls.
     pub fn next_child(&self, id: ChannelId) -> (u64, String) {
         let parent = &self.channels[id.0];
-        (mix(parent.id, parent.entered), format!("{}.{}", parent.name, parent.entered))
+        (mix(parent.id(), parent.entered), format!("{}.{}", parent.name, parent.entered))
     }
 
     /// What messages call a channel.
     pub fn identifier(&self, id: ChannelId) -> u64 {
-        self.channels[id.0].id
+        self.channels[id.0].id()
     }
 
     /// What errors call a team.
@@ -72,42 +51,49 @@ impl Engine {
     /// The size of the network lanes of a team, or of one of its persistent calls.
     pub fn lane_bytes(&self, members: &Members, is_persistent: bool) -> usize {
         let pins = self.devices.link.as_ref().is_some_and(|link| !link.limits().cheap_registration);
-        link::lane_bytes(members.world.len(), pins || is_persistent).min(self.config.max_lane_bytes)
+        link::lane_bytes(members.size(), pins || is_persistent).min(self.config.max_lane_bytes)
     }
 
     /// Whether another channel can be opened.
     pub fn has_room(&mut self) -> bool {
+        // A program whose calls never have to wait would otherwise never finish closing its teams.
+        if !self.listed.is_empty() {
+            self.progress(0);
+        }
         self.devices.lanes.has_room()
     }
 
-    fn open_as(&mut self, id: u64, members: Arc<Members>, lane_bytes: usize, name: String) -> Result<ChannelId> {
-        let on_node = self.node().ranks();
-        let index_on_node =
-            |&mate: &u32| on_node.binary_search(&members.world[mate as usize]).expect("seats name nodes");
-        let mates = members.placement.node_mates(members.rank).iter().map(index_on_node).collect();
+    fn open_as(&mut self, id: u64, members: Arc<Members>, is_persistent: bool, name: String) -> Result<ChannelId> {
+        self.has_room();
+        let group = self.join_group(&members);
         // SAFETY: the engine owns both the lanes and the channel, and a channel does nothing when it is dropped.
-        let lane = unsafe { self.devices.lanes.open(id, mates) }?;
-        let selector = Selector::new(self.config.policy.clone(), self.conditions.clone());
-        let depth = if members.placement.nodes().len() > 1 { Depth::DEEP } else { Depth::SHALLOW };
-        Ok(ChannelId(self.channels.insert(Channel {
-            id,
-            name,
-            planner: Planner::new(members, selector),
-            cache: Default::default(),
-            executor: Executor::new(lane, lane_bytes),
-            queue: VecDeque::new(),
+        let lane = unsafe { self.devices.lanes.open(id, &self.groups[group].mates, self.groups[group].own) };
+        let lane = lane.inspect_err(|_| self.leave_group(group))?;
+        let spans_nodes = members.placement.nodes().len() > 1;
+        let index = self.channels.insert(Channel {
+            executor: Executor::new(id, lane, self.lane_bytes(&members, is_persistent)),
+            queue: VecDeque::with_capacity(1),
             entered: 0,
             hash: id,
-            depth,
             next_slot: self.config.first_slot,
-            standing: None,
+            group,
             failure: None,
-            is_closing: false,
+            phase: Phase::Open,
+            far_history: spans_nodes.then(|| Vec::with_capacity(FAR_HISTORY)),
+            persistent: None,
+            members,
+            name,
             is_awaited: false,
             is_held: true,
-            is_listed: false,
-            vigil: Default::default(),
-        })))
+            is_lazy: false,
+            listed_at: None,
+            watch: ChannelWatch::new(self.watch.is_finishing),
+        });
+        self.listed.reserve(self.channels.len() - self.listed.len());
+        if spans_nodes {
+            self.far_channels.insert(id, index);
+        }
+        Ok(ChannelId(index))
     }
 
     /// Gives a call a channel of its own, so that ranks may [restart](Engine::restart) such calls in different orders.
@@ -117,38 +103,33 @@ impl Engine {
     /// # Safety
     /// With `register`, the buffers stay mapped until the channel is released.
     pub unsafe fn persist(&mut self, team: ChannelId, call: &Call, register: bool) -> Result<ChannelId> {
-        let refused = |error: Error| error.within(call.shape.collective);
-        let checked = self.plan(team, call)?;
-        checked.layout.check_memory(call.input, call.output).map_err(refused)?;
-        let (id, parent) = (mix(self.next_child(team).0, !0).max(1), &self.channels[team.0]);
-        let (members, name) =
-            (parent.planner.members.clone(), format!("{}.{} (persistent)", parent.name, parent.entered + 1));
-        let lane_bytes = self.lane_bytes(&members, true);
-        let origin = (parent.id, parent.entered);
-        let child = self.open_as(id, members, lane_bytes, name)?;
-        (self.channels[child.0].vigil.parent, self.channels[child.0].depth) = (Some(origin), Depth::SHALLOW);
+        let (plan, size) = self.plan(team, call)?;
+        let parent = &self.channels[team.0];
+        let run = Run::new(&plan, call, size, &parent.members, &mut self.marks);
+        let run = run.map_err(|error| error.within(call.shape.collective))?;
+        let (needs, run) = (run.needs(size), run.save(Vec::new()));
+        let (id, origin) = (mix(mix(parent.id(), parent.entered), !0).max(1), (team.0, parent.id(), parent.entered));
+        let name = format!("{}.{} (persistent)", parent.name, parent.entered + 1);
+        let (members, mut regions) = (parent.members.clone(), Vec::new());
+        let shortest = self.lane_bytes(&members, true) / 4;
+        let child = self.open_as(id, members, true, name)?;
+        self.channels[child.0].watch.parent = Some(origin);
+        self.channels[team.0].enter(&mut run.run(), Purpose::Persist);
 
-        let parent = &mut self.channels[team.0];
-        parent.enter(checked, call.input.start, call.output.start, Purpose::Persist);
-        let destination = Destination { channel: id, lane_bytes, link: self.devices.link.as_mut() };
-        let plan = parent.planner.plan(call, &self.config, destination).map_err(refused);
-        let plan = Rc::new(plan.inspect_err(|_| self.release(child))?);
-        let mut regions = Vec::new();
-        if let Some(link) = self.devices.link.as_mut().filter(|link| register && !link.limits().cheap_registration) {
-            for (memory, bytes) in [(call.input, plan.layout.needs[0]), (call.output, plan.layout.needs[1])] {
+        let is_useful =
+            |link: &&mut link::Link| register && plan.lowered.uses_network && !link.limits().cheap_registration;
+        if let Some(link) = self.devices.link.as_mut().filter(is_useful) {
+            for (buffer, start) in [call.input.start, call.output.start].into_iter().enumerate() {
+                let bytes = if call.patterns[buffer].is_none() { needs[buffer] } else { 0 };
                 // Bounce buffers serve what is not registered, so a refusal costs only a copy.
-                if plan.uses_network
-                    && bytes > lane_bytes / 4
-                    && link.registered(memory.start, bytes, Some(id)).is_none()
-                {
+                if bytes > shortest && link.registered(start, bytes, Some(id)).is_none() {
                     // SAFETY: the caller's promise.
-                    let region = unsafe { link.register(memory.start, bytes, Access::RemoteWrite, Some(id)) };
-                    regions.extend(region.ok().map(|region| (memory.start, region.id)));
+                    let region = unsafe { link.register(start, bytes, Access::RemoteWrite, Some(id)) };
+                    regions.extend(region.ok().map(|region| (start, region.id)));
                 }
             }
         }
-        self.channels[child.0].standing =
-            Some(Standing { plan, input: call.input.start, output: call.output.start, regions });
+        self.channels[child.0].persistent = Some(Box::new(Persistent { run, regions }));
         Ok(child)
     }
 
@@ -160,14 +141,13 @@ impl Engine {
 
     fn begin_closing(&mut self, id: ChannelId) -> Result<Option<CallId>> {
         let channel = &self.channels[id.0];
-        if channel.is_closing {
-            return Ok(Some(CallId(channel.entered.saturating_sub(1))));
-        }
-        // SAFETY: a barrier has no buffers.
-        let started = unsafe { self.start_for(id, &Call::new(Collective::Barrier), Purpose::Free, 0) };
-        let channel = &mut self.channels[id.0];
-        channel.is_closing = true;
-        channel.cache.clear();
+        let started = match channel.phase {
+            Phase::Closing => Ok(Some(CallId(channel.entered.saturating_sub(1)))),
+            Phase::Open if channel.is_lazy && channel.entered == 0 => Ok(None),
+            // SAFETY: a barrier has no buffers.
+            Phase::Open => unsafe { self.start_slowly(id, &Call::new(Collective::Barrier), Purpose::Free, 0) },
+        };
+        self.channels[id.0].phase = Phase::Closing;
         started
     }
 
@@ -182,11 +162,11 @@ impl Engine {
         }
         let channel = &mut self.channels[id.0];
         channel.is_held = false;
-        for (start, region) in channel.standing.take().map(|standing| standing.regions).unwrap_or_default() {
+        for (start, region) in channel.persistent.take().map(|it| it.regions).unwrap_or_default() {
             self.devices.link().deregister(start, region);
         }
-        if !channel.is_listed {
-            self.tidy(id.0);
+        if channel.listed_at.is_none() {
+            self.remove_if_over(id.0);
         }
     }
 
@@ -201,6 +181,7 @@ impl Engine {
                 self.unheard.get_or_insert(error);
             }
         }
+        self.devices.lanes.mark_finalized();
     }
 
     /// The first failure that no call has returned: that of a channel that was closing.
@@ -213,35 +194,35 @@ impl Engine {
         self.channels.iter().any(|(_, channel)| channel.failure.is_some())
     }
 
-    /// Frees what a channel with no call left does not need.
+    /// Frees a channel that has no call left, if no handle names it.
     #[inline]
-    pub(super) fn tidy(&mut self, index: usize) {
-        let channel = &mut self.channels[index];
-        // Only calls that cannot be sliced exceed the bound by more than the padding between their buffers.
-        if channel.executor.scratch.bytes() > 2 * self.config.scratch_bytes && !channel.vigil.holds_buffers {
-            channel.executor.scratch = Default::default();
-        }
+    pub(super) fn remove_if_over(&mut self, index: usize) {
         // A failed channel keeps its lanes for good: a peer may still write to them, or ask why it failed.
-        if !channel.is_held && channel.failure.is_none() {
+        if !self.channels[index].is_held && self.channels[index].failure.is_none() {
             self.remove(index);
         }
     }
 
-    #[cold]
+    #[inline(never)]
     fn remove(&mut self, index: usize) {
         let channel = self.channels.remove(index);
-        self.devices.lanes.close(channel.executor.lane);
-        self.windows.reclaim(ChannelId(index), self.devices.lanes.node(), self.devices.link.as_mut());
-        if let Some(link) = &mut self.devices.link {
-            link.close(channel.id);
+        if channel.far_history.is_some() {
+            self.far_channels.remove(&channel.id());
+            self.devices.link().close(channel.id());
         }
+        match channel.entered {
+            0 => self.devices.lanes.discard(channel.executor.ports.lane),
+            _ => self.devices.lanes.close(channel.executor.ports.lane),
+        }
+        self.leave_group(channel.group);
+        self.windows.reclaim(ChannelId(index), self.devices.lanes.node(), self.devices.link.as_mut());
     }
 
     /// Poisons a channel because of its oldest call.
     #[cold]
     pub(super) fn fail(&mut self, index: usize, error: Error) {
         let channel = &self.channels[index];
-        let error = match channel.queue.front() {
+        let error = match channel.oldest() {
             Some(run) => error.within(format_args!("{}, {}", channel.describe(run.number), run.signature)),
             None => error.within(format_args!("team {}", channel.name)),
         };
@@ -255,21 +236,22 @@ impl Engine {
         if channel.failure.is_some() {
             return;
         }
-        let first = channel.queue.front().map_or(channel.entered, |run| run.number);
+        let first = channel.oldest().map_or(channel.entered, |run| run.number);
         let error = self.announce(index, first, error);
         let channel = &mut self.channels[index];
-        channel.executor.lane.mark_failed();
-        if channel.is_closing && !channel.is_awaited {
+        channel.executor.ports.lane.mark_failed();
+        if channel.phase == Phase::Closing && !channel.is_awaited {
             self.unheard.get_or_insert_with(|| error.clone());
         }
         channel.failure = Some((first, error));
         channel.queue.clear();
+        self.release_buffers(false);
         self.record_progress(index);
     }
 
     /// Poisons a channel that this rank will make no more calls on.
     pub fn give_up(&mut self, id: ChannelId, reason: &str) {
-        self.fail(id.0, Error::new(crate::ErrorKind::Lost, reason));
+        self.fail(id.0, Error::new(ErrorKind::Lost, reason));
     }
 
     /// Poisons every channel. On return nothing touches their buffers.

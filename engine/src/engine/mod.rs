@@ -1,44 +1,32 @@
 //! The engine: one rank's channels, and the stepping of their calls.
 //!
-//! A call becomes a *plan* (`planner`, `layout`, `plan`), which is remembered (`cache`). At its `start` it enters its
-//! `channel`'s hash and `history`, and the `executor` runs it `piece` by piece, or `fused` where it is small. The
-//! `watch` looks into calls that do not move.
+//! A call finds its plan in its team's group (`groups`). At its `start` it enters its `channel`'s hash and history, and
+//! the executor runs it as far as it can. What is left waits in the channel's queue for `progress`, and the `watch`
+//! looks into calls that do not move.
 //!
-//! The engine never waits, takes no lock and, unless asked for a `report`, reads no clock: [`crate::team`] does those.
+//! The engine never waits and takes no lock: [`crate::team`] does those.
 
-mod cache;
 mod channel;
-mod combine;
-mod config;
-mod executor;
-mod fused;
-mod history;
-mod layout;
+mod groups;
 mod lifecycle;
-mod members;
-mod piece;
-mod plan;
-mod planner;
+mod progress;
 mod report;
-mod signature;
 mod start;
 mod trace;
 mod watch;
 
-pub use cache::Bookmark;
-pub use config::Config;
-pub use members::Members;
-pub use planner::MAX_ELEMENT_BYTES;
+pub use crate::config::Config;
+pub use crate::members::Members;
+pub use crate::plan::MAX_ELEMENT_BYTES;
+pub use crate::signature::{Purpose, mix};
 pub use report::Summary;
-pub use signature::{Purpose, Signature, mix};
 
 use crate::call::Call;
+use crate::executor::Devices;
 use crate::window::Traffic;
 use crate::{Error, Result};
-use allhands_coll::algorithms::Variant;
 use allhands_coll::placement::Seat;
 use allhands_coll::selection::{Choice, Conditions};
-use allhands_coll::shape::Collective;
 use allhands_transport::WorldRank;
 use allhands_transport::job::Launcher;
 use allhands_transport::link::Link;
@@ -46,9 +34,10 @@ use allhands_transport::network::Network;
 use allhands_transport::node::Node;
 use allhands_transport::shm::Lanes;
 use channel::Channel;
-use executor::Patience;
-use piece::Devices;
+use groups::Group;
+use rustc_hash::FxHashMap;
 use slab::Slab;
+use std::collections::VecDeque;
 
 /// What start-up hands to the engine.
 pub struct World {
@@ -80,14 +69,28 @@ pub struct Engine {
     devices: Devices,
     windows: Traffic,
     channels: Slab<Channel>,
-    /// The channels that may have unfinished calls.
+    /// The channels of teams on several nodes, by the identifiers that messages call them.
+    far_channels: FxHashMap<u64, usize>,
+    groups: Slab<Group>,
+    /// The groups that any team may join, by the digests of their members. Some have no team, oldest first.
+    shared_groups: FxHashMap<u64, usize>,
+    unused_groups: VecDeque<usize>,
+    /// The marks of the call that is starting, and spare tables for those of calls that have to wait.
+    marks: Vec<usize>,
+    tables: Vec<Vec<usize>>,
+    /// A call joins its channel's queue unstarted if this many are there: one, or zero while there is a recorder.
+    queue_from: usize,
+    /// The channels that may have unfinished calls, and where in that list the last turn ended.
     listed: Vec<usize>,
+    turn: usize,
+    /// The channel that somebody waits for.
+    awaited: Option<usize>,
+    /// How many channels have had their turn since anything moved.
+    fruitless: usize,
     /// The first failure of a channel that no handle names any more.
     unheard: Option<Error>,
     watch: watch::Watch,
     recorder: Option<Box<report::Recorder>>,
-    /// A call starts without queueing if fewer than this are queued: one, or zero while there is a recorder.
-    direct_calls: usize,
     config: Config,
     rank: WorldRank,
     key: u64,
@@ -103,18 +106,24 @@ impl Engine {
     pub fn new(world: World, config: Config) -> Self {
         let World { rank, key, seats, conditions, node, network } = world;
         let lanes = Lanes::new(node, config.max_channels, config.node);
-        let link = network.map(|it| Link::new(it, config.link));
-        let devices = Devices { lanes, link, tiles: Default::default(), gathered: Default::default() };
-        let (channels, listed, unheard, watch, recorder) = Default::default();
         Self {
-            devices,
+            devices: Devices::new(lanes, network.map(|it| Link::new(it, config.link)), &config),
             windows: Traffic::default(),
-            channels,
-            listed,
-            unheard,
-            watch,
-            recorder,
-            direct_calls: 1,
+            channels: Slab::new(),
+            far_channels: FxHashMap::default(),
+            groups: Slab::new(),
+            shared_groups: FxHashMap::default(),
+            unused_groups: VecDeque::new(),
+            marks: vec![0],
+            tables: Vec::new(),
+            queue_from: 1,
+            listed: Vec::new(),
+            turn: 0,
+            awaited: None,
+            fruitless: 0,
+            unheard: None,
+            watch: watch::Watch::default(),
+            recorder: None,
             config,
             rank,
             key,
@@ -133,9 +142,19 @@ impl Engine {
         &self.config
     }
 
+    /// The number of ranks in the job.
+    pub fn world_size(&self) -> u32 {
+        self.seats.len() as u32
+    }
+
     /// This rank's node.
     pub fn node(&self) -> &Node {
         self.devices.lanes.node()
+    }
+
+    /// The lanes inside the node, and the buffers that node mates can map.
+    pub fn lanes(&mut self) -> &mut Lanes {
+        &mut self.devices.lanes
     }
 
     /// The lanes to other nodes, if the job has any.
@@ -148,76 +167,13 @@ impl Engine {
         (&mut self.windows, self.devices.link.as_mut())
     }
 
-    /// How a call ended, if it has.
-    #[inline(always)]
-    pub fn outcome(&self, id: ChannelId, ticket: CallId) -> Option<Result<()>> {
-        self.channels[id.0].outcome(ticket.0)
-    }
-
-    /// Advances every channel, and says whether anything moved. If only one has work, it is polled up to `spins` times.
-    #[inline]
-    pub fn progress(&mut self, spins: u32) -> bool {
-        let mut moved = self.devices.link.is_some() && self.poll_network();
-        let patience = Patience { spins: if self.listed.len() == 1 { spins } else { 0 }, looks_ahead: true };
-        let mut place = 0;
-        while let Some(&index) = self.listed.get(place) {
-            let channel = &mut self.channels[index];
-            let before = channel.executor.pieces;
-            let outcome = channel.advance(&mut self.devices, patience);
-            moved |= channel.executor.pieces != before;
-            if let Err(error) = outcome {
-                self.fail(index, error);
-            }
-            if self.recorder.is_some() {
-                self.record_progress(index);
-            }
-            if self.channels[index].queue.is_empty() {
-                self.channels[index].is_listed = false;
-                self.listed.swap_remove(place);
-                self.tidy(index);
-                moved = true;
-            } else {
-                place += 1;
-            }
-        }
-        if moved && let Some(Err(error)) = self.devices.link.as_mut().map(Link::drain) {
-            self.fail_all(&error.into());
-        }
-        moved
-    }
-
-    #[inline(never)]
-    fn poll_network(&mut self) -> bool {
-        let link = self.devices.link();
-        match link.poll() {
-            Ok(happened) => {
-                if !link.is_quiet() {
-                    link.take_others().into_iter().for_each(|event| self.hear(event));
-                }
-                self.windows.advance(self.devices.link());
-                happened
-            }
-            Err(error) => {
-                self.fail_all(&error.into());
-                true
-            }
-        }
-    }
-
-    /// Whether no call is unfinished.
-    pub fn is_idle(&self) -> bool {
-        self.listed.is_empty() && !self.holds_buffers()
+    /// How many long calls have sent to node mates in each of the [ways](crate::way::Way::ALL).
+    pub fn ways_used(&self) -> [u64; crate::way::Way::ALL.len()] {
+        self.devices.ways_used
     }
 
     /// The algorithm that a call would run.
     pub fn choice(&mut self, id: ChannelId, call: &Call) -> Result<Choice> {
-        Ok(self.plan(id, call)?.choice)
-    }
-
-    /// Forces an algorithm on a team's later calls, or stops doing so. Every rank must do the same.
-    pub fn force(&mut self, id: ChannelId, collective: Collective, variant: Option<Variant>) {
-        let channel = &mut self.channels[id.0];
-        channel.planner.selector.force(collective, variant);
-        channel.cache.clear();
+        Ok(self.plan(id, call)?.0.choice)
     }
 }

@@ -4,10 +4,12 @@
 //! the one part of the engine that reads the clock.
 
 use super::Engine;
-use super::executor::Patience;
-use super::signature::Signature;
+use super::channel::{Phase, Queued};
 use super::trace::Trace;
 use crate::Result;
+use crate::executor::Patience;
+use crate::signature::{Purpose, Signature};
+use crate::way::Way;
 use allhands_coll::algorithms::Variant;
 use allhands_coll::shape::{Collective, Rank};
 use serde_json::json;
@@ -58,7 +60,7 @@ impl Engine {
         if trace.is_some() || self.config.report {
             let (tracks, totals, waited_for) = Default::default();
             self.recorder = Some(Box::new(Recorder { trace, tracks, tracks_made: 0, totals, waited_for }));
-            self.direct_calls = 0;
+            self.queue_from = 0;
         }
         Ok(())
     }
@@ -67,7 +69,7 @@ impl Engine {
     #[cold]
     pub(super) fn start_recorded(&mut self, index: usize) -> Result<bool> {
         self.record_start(index);
-        self.channels[index].advance(&mut self.devices, Patience { spins: 0, looks_ahead: false })?;
+        self.channels[index].advance(&mut self.devices, &mut self.tables, Patience { spins: 0, looks_ahead: false })?;
         self.record_progress(index);
         Ok(self.channels[index].queue.is_empty())
     }
@@ -76,7 +78,7 @@ impl Engine {
         let (Some(recorder), channel, now) = (&mut self.recorder, &self.channels[index], Instant::now()) else {
             return;
         };
-        let track = recorder.tracks.entry(channel.id).or_insert_with(|| {
+        let track = recorder.tracks.entry(channel.id()).or_insert_with(|| {
             recorder.tracks_made += 1;
             let number = recorder.tracks_made;
             recorder.trace.iter_mut().for_each(|trace| trace.name_track(number, &format!("team {}", channel.name)));
@@ -92,24 +94,26 @@ impl Engine {
         if track.calls.is_empty() {
             (track.start, track.moved, track.sampled) = (now, (channel.executor.pieces, now), now);
         }
-        track.calls.extend(channel.queue.back().map(|run| (run.number, run.signature, run.plan.choice.variant)));
+        track.calls.extend(
+            channel.queue.back().map(|Queued { run, .. }| (run.number, run.signature, run.plan.choice.variant)),
+        );
     }
 
     /// Notes what has become of a channel's calls since it was last advanced.
     #[cold]
     pub(super) fn record_progress(&mut self, index: usize) {
         let (Some(recorder), channel) = (&mut self.recorder, &mut self.channels[index]) else { return };
-        let Some(track) = recorder.tracks.get_mut(&channel.id) else { return };
-        let (now, oldest) = (Instant::now(), channel.queue.front().map_or(u64::MAX, |run| run.number));
+        let Some(track) = recorder.tracks.get_mut(&channel.id()) else { return };
+        let (now, oldest) = (Instant::now(), channel.oldest().map_or(u64::MAX, |run| run.number));
         let is_over = |call: &(u64, _, _)| call.0 < oldest;
         let has_moved = channel.executor.pieces != track.moved.0 || track.calls.front().is_some_and(is_over);
         if !has_moved && now - track.sampled < SAMPLE_INTERVAL {
             return;
         }
         // Ranks wait for the program's last rank at the end, which says nothing about its calls.
-        if track.calls.front().is_some_and(|call| call.1.is_users()) {
+        if track.calls.front().is_some_and(|call| call.1.purpose() == Some(Purpose::Call)) {
             for &rank in &track.awaited {
-                let peer = channel.planner.members.world[rank as usize];
+                let peer = channel.members.world_rank(rank);
                 *recorder.waited_for.entry(peer.0).or_default() += (now - track.sampled) / track.awaited.len() as u32;
             }
         }
@@ -128,7 +132,7 @@ impl Engine {
         track.moved = (channel.executor.pieces, now);
         while let Some((number, signature, variant)) = track.calls.front().copied().filter(is_over) {
             track.calls.pop_front();
-            if let Some(collective) = signature.collective().filter(|_| signature.is_users()) {
+            if let Some(collective) = signature.collective().filter(|_| signature.purpose() == Some(Purpose::Call)) {
                 let (calls, time) = recorder.totals.entry(collective).or_default();
                 (*calls, *time) = (*calls + 1, *time + (now - track.start));
             }
@@ -142,8 +146,8 @@ impl Engine {
             }
             track.start = now;
         }
-        if channel.failure.is_some() || channel.is_closing && track.calls.is_empty() {
-            recorder.tracks.remove(&channel.id);
+        if channel.failure.is_some() || channel.phase == Phase::Closing && track.calls.is_empty() {
+            recorder.tracks.remove(&channel.id());
         }
         if channel.failure.is_some() {
             recorder.flush();
@@ -160,13 +164,14 @@ impl Engine {
             waits[peer as usize][0] = time.as_nanos() as u64;
             waits[self.rank.0 as usize][1] += time.as_nanos() as u64;
         }
-        Some(Summary { totals: recorder.totals, waits })
+        Some(Summary { totals: recorder.totals, ways: self.devices.ways_used, waits })
     }
 }
 
 /// What `ALLHANDS_REPORT` prints.
 pub struct Summary {
     totals: BTreeMap<Collective, (u64, Duration)>,
+    ways: [u64; Way::ALL.len()],
     /// For each world rank, the nanoseconds that others waited for it and that it waited for others. Ranks add theirs up.
     pub waits: Vec<[u64; 2]>,
 }
@@ -178,6 +183,11 @@ impl Summary {
         for (collective, (calls, time)) in &self.totals {
             let (seconds, mean) = (time.as_secs_f64(), time.as_secs_f64() * 1e6 / *calls as f64);
             _ = writeln!(text, "allhands: {collective:<20} {calls:>12} {seconds:>12.6} {mean:>14.2}");
+        }
+        let used = Way::ALL.iter().zip(self.ways).filter(|(_, calls)| *calls > 0);
+        let used: Vec<String> = used.map(|((name, _), calls)| format!("{name} {calls}")).collect();
+        if !used.is_empty() {
+            _ = writeln!(text, "allhands: calls that sent long messages inside the node, by way: {}", used.join(", "));
         }
         // A rank that only passes a delay on has waited long itself, which takes it down the list.
         let longest = self.waits.iter().map(|[_, own]| u128::from(*own)).max().unwrap_or(0);

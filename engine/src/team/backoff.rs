@@ -28,13 +28,19 @@ impl Backoff {
         Self { is_crowded, yields: 0, since: None, waited: Duration::ZERO }
     }
 
+    /// Whether the wait has gone on for long enough to yield.
+    #[inline(always)]
+    pub(super) fn is_yielding(&self) -> bool {
+        self.yields > 0
+    }
+
     /// Passes the time until the next poll. Now and then it returns the time, for the waiter to look around.
-    pub(super) fn pause(&mut self) -> Option<Instant> {
-        if self.waited >= YIELD_FOR {
+    pub(super) fn pause(&mut self, may_sleep: bool) -> Option<Instant> {
+        if may_sleep && self.waited >= YIELD_FOR {
             std::thread::sleep(LONGEST_SLEEP.min(self.waited / SLEEP_DIVISOR));
         } else if self.is_crowded || self.waited >= SPIN_FOR {
             std::thread::yield_now();
-            self.yields += 1;
+            self.yields = self.yields.wrapping_add(1);
             if !self.yields.is_multiple_of(YIELDS_PER_LOOK) {
                 return None;
             }

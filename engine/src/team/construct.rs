@@ -27,7 +27,7 @@ impl Team {
     }
 
     pub(crate) fn duplicate_for(&self, purpose: Purpose) -> Result<Self> {
-        let mut full = self.fullness(true);
+        let mut full = self.fullness(true)?;
         // Each group of an inter-team hears only of the other, so it takes a second round to hear of itself.
         for _ in 0..=usize::from(self.members().placement.is_inter()) {
             let mine = full;
@@ -40,8 +40,8 @@ impl Team {
             full = full.max(mine);
         }
         refuse_if_full(full)?;
-        let placement = &self.members().placement;
-        self.child((0..placement.size()).collect(), placement.groups(0).map(|(first, _)| first.end))
+        let (key, name) = self.runtime().with(|engine| engine.next_child(self.channel()));
+        self.open_like(key, name)
     }
 
     /// A team for each colour, ordered by key and then by rank. A rank with no colour gets none.
@@ -68,7 +68,7 @@ impl Team {
     /// A team of the listed ranks in that order; with `second`, an inter-team of two groups. Every rank of this team
     /// gives the same lists, and one that is in neither gets none.
     pub fn select(&self, first: &[usize], second: Option<&[usize]>) -> Result<Option<Self>> {
-        let (size, listed) = (self.members().world.len(), [first, second.unwrap_or_default()].concat());
+        let (size, listed) = (self.members().size(), [first, second.unwrap_or_default()].concat());
         let mut is_listed = vec![false; size];
         for &rank in &listed {
             match is_listed.get_mut(rank) {
@@ -97,7 +97,7 @@ impl Team {
 
     /// Everybody's `mine`, in rank order.
     pub(crate) fn gather_for<T: Pod>(&self, mine: T, purpose: Purpose) -> Result<Vec<T>> {
-        let mut all = vec![mine; self.members().world.len()];
+        let mut all = vec![mine; self.members().size()];
         let output = Memory { start: all.as_mut_ptr().cast(), bytes: size_of_val(&all[..]) };
         let call = Call { in_place: true, output, count: size_of::<T>(), ..Call::new(Collective::Allgather) };
         // SAFETY: `all` is not touched until the call returns.
@@ -106,9 +106,9 @@ impl Team {
     }
 
     /// One more than this rank's world rank if it `joins` a new team and has no room for one, and otherwise zero.
-    fn fullness(&self, joins: bool) -> u64 {
-        let is_full = joins && !self.runtime().with(|engine| engine.has_room());
-        if is_full { u64::from(self.members().world[self.members().rank as usize].0) + 1 } else { 0 }
+    fn fullness(&self, joins: bool) -> Result<u64> {
+        let is_full = joins && !self.runtime().try_with(|engine| Ok(engine.has_room()))?;
+        Ok(if is_full { u64::from(self.members().world_rank(self.members().rank).0) + 1 } else { 0 })
     }
 
     /// Everybody's kind of request and its two terms, once all who join a team have room for it.
@@ -116,7 +116,7 @@ impl Team {
         if self.members().placement.is_inter() {
             return Err(Error::argument("an inter-team cannot be split; split the team that it was made from"));
         }
-        let all = self.gather_for([kind, first, second, self.fullness(joins)], Purpose::MakeTeam)?;
+        let all = self.gather_for([kind, first, second, self.fullness(joins)?], Purpose::MakeTeam)?;
         if let Some(other) = all.iter().position(|theirs| (theirs[0] == 2) != (all[0][0] == 2)) {
             let cause = format!("of ranks 0 and {other}, one split the team and the other listed ranks for a new one");
             return Err(Error::new(ErrorKind::Mismatch, cause));
@@ -127,7 +127,7 @@ impl Team {
 
     fn child(&self, ranks: Vec<Rank>, first_group: Option<u32>) -> Result<Self> {
         let (key, name) = self.runtime().with(|engine| engine.next_child(self.channel()));
-        let world = ranks.into_iter().map(|rank| self.members().world[rank as usize]).collect();
+        let world = ranks.into_iter().map(|rank| self.members().world_rank(rank)).collect();
         Self::open(self.runtime().clone(), world, first_group, key, name)
     }
 }

@@ -11,7 +11,7 @@ pub use runtime::{Runtime, Settings, Threads};
 
 use crate::Result;
 use crate::call::Call;
-use crate::engine::{Bookmark, CallId, ChannelId, Members, Purpose};
+use crate::engine::{CallId, ChannelId, Engine, Members, Purpose};
 use allhands_transport::WorldRank;
 use runtime::Shared;
 use std::sync::Arc;
@@ -23,6 +23,7 @@ pub struct Team {
     /// These repeat what the handle leads to, which spares every call two loads that each wait for the last.
     shared: Arc<Shared>,
     channel: ChannelId,
+    spins: u32,
 }
 
 struct Handle {
@@ -58,20 +59,25 @@ impl Team {
         key: u64,
         name: String,
     ) -> Result<Self> {
-        let members = Arc::new(runtime.with(|engine| engine.members(ranks, first_group))?);
-        let channel = runtime.with(|engine| engine.open(members.clone(), key, name))?;
+        let members = runtime.try_with(|engine| engine.members(ranks, first_group))?;
+        let channel = runtime.try_with(|engine| engine.open(members.clone(), key, name))?;
         Ok(Self::new(Handle { runtime, channel, members }))
     }
 
     /// Another team of the same ranks. It waits for nobody, and `key` is as for [`Team::open`].
     pub fn open_like(&self, key: u64, name: String) -> Result<Self> {
         let (runtime, members) = (self.runtime().clone(), self.handle.members.clone());
-        let channel = runtime.with(|engine| engine.open(members.clone(), key, name))?;
+        let channel = runtime.try_with(|engine| engine.open(members.clone(), key, name))?;
         Ok(Self::new(Handle { runtime, channel, members }))
     }
 
     fn new(handle: Handle) -> Self {
-        Self { shared: handle.runtime.shared.clone(), channel: handle.channel, handle: Arc::new(handle) }
+        Self {
+            shared: handle.runtime.shared.clone(),
+            channel: handle.channel,
+            spins: handle.runtime.spins(),
+            handle: Arc::new(handle),
+        }
     }
 
     /// The runtime.
@@ -101,10 +107,13 @@ impl Team {
     ///
     /// # Safety
     /// The call's buffers are valid, and nothing else writes them or reads the output, until it returns.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn run(&self, call: &Call) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.begin(call, self.runtime().spins()) }?.map_or(Ok(()), |ticket| self.wait(ticket))
+        match unsafe { self.begin(call, self.spins) }? {
+            None => Ok(()),
+            Some(call_id) => self.wait(call_id),
+        }
     }
 
     /// Makes a blocking call on the library's own behalf.
@@ -113,8 +122,9 @@ impl Team {
     /// As for [`Team::run`].
     pub unsafe fn run_for(&self, call: &Call, purpose: Purpose) -> Result<()> {
         // SAFETY: the caller's promise, and this returns only when the call is over.
-        let started = self.runtime().with(|engine| unsafe { engine.start_for(self.channel(), call, purpose, 0) });
-        started?.map_or(Ok(()), |ticket| self.wait(ticket))
+        let started =
+            self.runtime().try_with(|engine| unsafe { engine.start_slowly(self.channel(), call, purpose, 0) });
+        started?.map_or(Ok(()), |call_id| self.wait(call_id))
     }
 
     /// Starts a non-blocking call, without waiting for any peer. `None` means that it is over already. The call's
@@ -122,10 +132,14 @@ impl Team {
     ///
     /// # Safety
     /// As for [`Team::run`], until [`Team::wait`] or [`Team::test`] says that the call is over.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start(&self, call: &Call) -> Result<Option<CallId>> {
         // SAFETY: the caller's promise.
-        unsafe { self.begin(call, 0) }.inspect(|it| _ = it.map(|_| self.runtime().wake_progress()))
+        let started = unsafe { self.begin(call, 0) }?;
+        if started.is_some() {
+            self.runtime().wake_progress();
+        }
+        Ok(started)
     }
 
     /// # Safety
@@ -133,47 +147,19 @@ impl Team {
     #[inline(never)]
     unsafe fn begin(&self, call: &Call, spins: u32) -> Result<Option<CallId>> {
         // SAFETY: the caller's promise.
-        self.shared.with(|engine| unsafe { engine.start(self.channel(), call, spins) })
-    }
-
-    /// Names a call that has just been made, so that it can be made again with less ado.
-    pub fn bookmark(&self, call: &Call) -> Option<Bookmark> {
-        self.runtime().with(|engine| engine.bookmark(self.channel(), call))
-    }
-
-    /// [Runs](Team::run) a bookmarked call on this input and output, unless it must be made in full.
-    ///
-    /// # Safety
-    /// As for [`Team::run`], and the bookmark is this team's.
-    #[inline(always)]
-    pub unsafe fn run_again(&self, bookmark: Bookmark, buffers: [*mut u8; 2]) -> Option<Result<()>> {
-        let spins = self.runtime().spins();
-        // SAFETY: the caller's promise.
-        let started =
-            self.shared.with(|engine| unsafe { engine.start_again(self.channel(), bookmark, buffers, spins) })?;
-        Some(started.and_then(|ticket| ticket.map_or(Ok(()), |ticket| self.wait(ticket))))
-    }
-
-    /// [Starts](Team::start) a bookmarked call on this input and output, unless it must be made in full.
-    ///
-    /// # Safety
-    /// As for [`Team::start`], and the bookmark is this team's.
-    #[inline(always)]
-    pub unsafe fn start_again(&self, bookmark: Bookmark, buffers: [*mut u8; 2]) -> Option<Result<Option<CallId>>> {
-        // SAFETY: the caller's promise.
-        let started = self.shared.with(|engine| unsafe { engine.start_again(self.channel(), bookmark, buffers, 0) })?;
-        Some(started.inspect(|it| _ = it.map(|_| self.runtime().wake_progress())))
+        self.shared.try_with(|engine| unsafe { engine.start(self.channel(), call, Purpose::Call, spins) })
     }
 
     /// Waits until a call is over.
     #[inline(never)]
-    pub fn wait(&self, ticket: CallId) -> Result<()> {
-        self.runtime().wait(|engine| engine.outcome(self.channel(), ticket))
+    pub fn wait(&self, call_id: CallId) -> Result<()> {
+        self.runtime().wait(|engine| engine.outcome(self.channel(), call_id))
     }
 
-    /// Advances every team once, and says how a call ended if it has.
-    pub fn test(&self, ticket: CallId) -> Option<Result<()>> {
-        self.runtime().test(|engine| engine.outcome(self.channel(), ticket))
+    /// Says how a call ended if it has, after advancing its team and some others if it had not.
+    pub fn test(&self, call_id: CallId) -> Option<Result<()>> {
+        let outcome = |engine: &mut Engine| engine.outcome(self.channel(), call_id);
+        self.runtime().with(outcome).or_else(|| self.runtime().test(outcome))
     }
 
     /// Makes a persistent form of a call. It counts as a call of this team, but waits for nobody.
@@ -182,15 +168,15 @@ impl Team {
     /// With `register`, the call's buffers stay mapped for as long as the result lives.
     pub unsafe fn persist(&self, call: &Call, register: bool) -> Result<Persistent> {
         // SAFETY: the caller's promise.
-        let channel = self.runtime().with(|engine| unsafe { engine.persist(self.channel(), call, register) })?;
+        let channel = self.runtime().try_with(|engine| unsafe { engine.persist(self.channel(), call, register) })?;
         let handle = Handle { runtime: self.runtime().clone(), channel, members: self.handle.members.clone() };
         Ok(Persistent(Self::new(handle)))
     }
 
     /// Frees the team and waits until every rank has, which exposes a mismatch that no later call would.
     pub fn close(&self) -> Result<()> {
-        let ticket = self.runtime().with(|engine| engine.close(self.channel()))?;
-        ticket.map_or(Ok(()), |ticket| self.wait(ticket))
+        let call_id = self.runtime().try_with(|engine| engine.close(self.channel()))?;
+        call_id.map_or(Ok(()), |call_id| self.wait(call_id))
     }
 }
 
@@ -206,7 +192,7 @@ impl Persistent {
     pub unsafe fn start(&self) -> Result<Option<CallId>> {
         let Self(team) = self;
         // SAFETY: the caller's promise.
-        let started = team.runtime().with(|engine| unsafe { engine.restart(team.channel(), 0) });
+        let started = team.runtime().try_with(|engine| unsafe { engine.restart(team.channel(), 0) });
         started.inspect(|it| _ = it.map(|_| team.runtime().wake_progress()))
     }
 

@@ -1,6 +1,7 @@
 //! A rank's engine with what surrounds it: the thread level, waiting, the progress thread, start-up and the end.
 
 use super::backoff::Backoff;
+use crate::caller::this_thread;
 use crate::engine::{Config, Engine, World};
 use crate::{Error, ErrorKind, Result};
 use allhands_coll::placement::Seat;
@@ -8,9 +9,9 @@ use allhands_coll::selection::Conditions;
 use allhands_transport::job::{self, Bootstrap, Launcher};
 use allhands_transport::settings::Environment;
 use std::cell::UnsafeCell;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,19 @@ use std::time::{Duration, Instant};
 const SPINS: u32 = 128;
 /// How often the progress thread polls the network while no call is unfinished, to answer peers.
 const IDLE_POLL: Duration = Duration::from_millis(1);
+
+/// How many forks lie between the first process that counted and this one. Asking for the pid would cost a system call.
+static FORKS: AtomicUsize = AtomicUsize::new(0);
+
+fn count_forks() -> usize {
+    extern "C" fn in_child() {
+        FORKS.fetch_add(1, Relaxed);
+    }
+    static REGISTER: Once = Once::new();
+    // SAFETY: the handler only changes an atomic.
+    REGISTER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+    FORKS.load(Relaxed)
+}
 
 /// Which threads call the library.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,8 +65,8 @@ impl Settings {
 pub(super) struct Shared {
     engine: UnsafeCell<Engine>,
     lock: Option<Mutex<()>>,
-    /// Whether the engine is borrowed, which catches an operator that calls the library.
-    is_borrowed: AtomicBool,
+    /// The thread that has borrowed the engine, or zero. It catches an operator that calls the library.
+    borrower: AtomicUsize,
     is_stopping: AtomicBool,
 }
 
@@ -60,14 +74,20 @@ pub(super) struct Shared {
 unsafe impl Sync for Shared {}
 
 impl Shared {
+    /// Runs `action` on the engine, unless this thread is inside another, as it is in a user's operator.
     #[inline(always)]
-    pub(super) fn with<R>(&self, action: impl FnOnce(&mut Engine) -> R) -> R {
+    pub(super) fn try_with<R>(&self, action: impl FnOnce(&mut Engine) -> Result<R>) -> Result<R> {
+        let thread = self.thread();
+        // Only this thread stores its own number, so it sees that or another.
+        if self.borrower.load(Relaxed) == thread {
+            return Err(Error::argument("an operator cannot call allhands; it must only combine its operands"));
+        }
         let guard = self.lock.as_ref().map(|lock| lock.lock().unwrap_or_else(PoisonError::into_inner));
-        assert!(!self.is_borrowed.load(Relaxed), "allhands was called from an operator, or after it panicked");
-        self.is_borrowed.store(true, Relaxed);
-        // SAFETY: no other thread is here, and the flag shows that this one is not here already.
+        assert!(guard.is_none() || self.borrower.load(Relaxed) == 0, "allhands was called after it panicked");
+        self.borrower.store(thread, Relaxed);
+        // SAFETY: no other thread is here, and the borrower shows that this one is not here already.
         let result = action(unsafe { &mut *self.engine.get() });
-        self.is_borrowed.store(false, Relaxed);
+        self.borrower.store(0, Relaxed);
         // Spelt out, so that the single level makes no call here.
         if let Some(guard) = guard {
             drop(guard);
@@ -75,14 +95,28 @@ impl Shared {
         result
     }
 
+    /// The same for what cannot be refused. In an operator it panics, which fails the operator's call.
+    #[inline(always)]
+    pub(super) fn with<R>(&self, action: impl FnOnce(&mut Engine) -> R) -> R {
+        self.try_with(|engine| Ok(action(engine))).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// Without a lock, all threads count as one.
+    #[inline(always)]
+    fn thread(&self) -> usize {
+        if self.lock.is_some() { this_thread() } else { 1 }
+    }
+
     fn advance_until_stopped(&self, is_crowded: bool) {
         let mut backoff = Backoff::new(is_crowded);
         while !self.is_stopping.load(Relaxed) {
-            match self.with(|engine| (engine.progress(0), engine.is_idle(), engine.link().is_some())) {
+            match self.with(|engine| {
+                (engine.progress(0) || !engine.has_tried_all(), engine.is_idle(), engine.link().is_some())
+            }) {
                 (true, ..) => backoff = Backoff::new(is_crowded),
                 (false, true, true) => std::thread::park_timeout(IDLE_POLL),
                 (false, true, false) => std::thread::park(),
-                (false, false, _) => _ = backoff.pause().map(|now| self.with(|engine| engine.watch(now))),
+                (false, false, _) => _ = backoff.pause(true).map(|now| self.with(|engine| engine.watch(now))),
             }
         }
     }
@@ -98,8 +132,8 @@ pub struct Runtime {
     progress: Option<JoinHandle<()>>,
     while_waiting: OnceLock<fn()>,
     is_finished: AtomicBool,
-    /// A forked child shares the lanes, and must leave them alone.
-    process: u32,
+    /// The [`FORKS`] when it was made. A forked child shares the lanes, and must leave them alone.
+    forks: usize,
 }
 
 impl Runtime {
@@ -114,6 +148,10 @@ impl Runtime {
         };
         let agreed = [("the algorithms and the tuning", settings.engine.policy.digest())];
         let job = job::join(bootstrap, &settings.job, &environment, settings.engine.segment_bytes(), &agreed, failed)?;
+        if settings.engine.copy.is_some_and(|way| way.lends()) && !job.all_can_pull {
+            let cause = "ALLHANDS_COPY asks ranks to read each other's memory, which this system forbids";
+            return Err(Error::new(ErrorKind::Setting, format_args!("{cause}; choose auto, ring or streaming")));
+        }
         let conditions = Conditions {
             network: job.network.as_ref().map(|network| network.name().to_owned()),
             crowded: job.any_crowded,
@@ -136,7 +174,7 @@ impl Runtime {
         let shared = Arc::new(Shared {
             engine: UnsafeCell::new(engine),
             lock: (threads != Threads::Single).then(Mutex::default),
-            is_borrowed: AtomicBool::new(false),
+            borrower: AtomicUsize::new(0),
             is_stopping: AtomicBool::new(false),
         });
         let progress = (threads == Threads::Progress).then(|| {
@@ -154,7 +192,7 @@ impl Runtime {
             progress,
             while_waiting: OnceLock::new(),
             is_finished: AtomicBool::new(false),
-            process: std::process::id(),
+            forks: count_forks(),
         }))
     }
 
@@ -162,6 +200,12 @@ impl Runtime {
     #[inline(always)]
     pub fn with<R>(&self, action: impl FnOnce(&mut Engine) -> R) -> R {
         self.shared.with(action)
+    }
+
+    /// As [`Runtime::with`], but from inside a user's operator it is an error.
+    #[inline(always)]
+    pub fn try_with<R>(&self, action: impl FnOnce(&mut Engine) -> Result<R>) -> Result<R> {
+        self.shared.try_with(action)
     }
 
     /// Whether several threads may call at once.
@@ -174,8 +218,8 @@ impl Runtime {
         self.launcher.as_ref()
     }
 
-    /// Has every long wait call `hook` now and then, outside the lock: to keep an MPI moving, say. Only the first
-    /// hook counts.
+    /// Has every long wait call `hook` every few microseconds, outside the lock, and never sleep: to keep an MPI moving,
+    /// say. Only the first hook counts.
     pub fn call_while_waiting(&self, hook: fn()) {
         _ = self.while_waiting.set(hook);
     }
@@ -193,16 +237,29 @@ impl Runtime {
         }
     }
 
-    /// Advances every team once, and returns what `check` then says.
+    /// Advances some teams, and returns what `check` then says.
     #[inline]
     pub fn test<R>(&self, check: impl FnOnce(&mut Engine) -> R) -> R {
-        self.with(|engine| {
+        let (is_stuck, answer) = self.with(|engine| {
+            let is_stuck = !engine.progress(0) && !engine.is_idle();
             // A caller may test only now and then, so each fruitless test keeps watch.
-            if !engine.progress(0) && !engine.is_idle() {
+            if is_stuck {
                 engine.watch(Instant::now());
             }
-            check(engine)
-        })
+            (is_stuck && engine.has_tried_all(), check(engine))
+        });
+        if is_stuck {
+            self.give_way();
+        }
+        answer
+    }
+
+    /// Yields the core if ranks outnumber cores, since the peer that is awaited may not be able to run otherwise.
+    #[inline]
+    pub(crate) fn give_way(&self) {
+        if self.is_crowded {
+            std::thread::yield_now();
+        }
     }
 
     /// Advances every team until `check` has an answer: spinning first, then yielding, then sleeping.
@@ -210,27 +267,30 @@ impl Runtime {
     pub fn wait<R>(&self, mut check: impl FnMut(&mut Engine) -> Option<R>) -> R {
         let mut backoff = Backoff::new(self.is_crowded);
         loop {
-            let (moved, answer) = self.with(|engine| match check(engine) {
-                Some(answer) => (true, Some(answer)),
-                None => (engine.progress(self.spins), check(engine)),
+            let spins = if backoff.is_yielding() { self.spins / 8 } else { self.spins };
+            let turn = self.with(|engine| {
+                check(engine).map_or(Ok(()), Err)?;
+                let moved = engine.progress(spins);
+                check(engine).map_or_else(|| Ok((moved, engine.has_tried_all())), Err)
             });
-            if let Some(answer) = answer {
-                return answer;
-            } else if moved {
-                backoff = Backoff::new(self.is_crowded);
-            } else {
-                self.pause(&mut backoff);
+            match turn {
+                Err(answer) => return answer,
+                Ok((true, _)) => backoff = Backoff::new(self.is_crowded),
+                Ok((false, true)) => self.pause(&mut backoff),
+                Ok((false, false)) => {}
             }
         }
     }
 
     #[inline(never)]
     fn pause(&self, backoff: &mut Backoff) {
-        if let Some(now) = backoff.pause() {
+        let hook = self.while_waiting.get();
+        let now = backoff.pause(hook.is_none());
+        if let Some(now) = now {
             self.with(|engine| engine.watch(now));
-            if let Some(hook) = self.while_waiting.get() {
-                hook();
-            }
+        }
+        if let Some(hook) = hook.filter(|_| now.is_some() || !self.is_crowded && backoff.is_yielding()) {
+            hook();
         }
     }
 
@@ -262,12 +322,12 @@ impl Runtime {
     }
 
     fn is_forked(&self) -> bool {
-        std::process::id() != self.process
+        FORKS.load(Relaxed) != self.forks
     }
 
     /// Whether a destructor may use the engine: not in a forked child, nor while a panic of its own unwinds.
     pub(crate) fn is_usable(&self) -> bool {
-        !(self.is_forked() || std::thread::panicking() && !self.is_threaded() && self.shared.is_borrowed.load(Relaxed))
+        !(self.is_forked() || std::thread::panicking() && self.shared.borrower.load(Relaxed) == self.shared.thread())
     }
 }
 

@@ -3,12 +3,11 @@
 use super::Runtime;
 use crate::Result;
 use crate::call::{Call, Memory, Reduction};
-use crate::engine::{Engine, Summary};
+use crate::engine::{Engine, Purpose, Summary};
 use allhands_coll::shape::Collective;
 use allhands_kernels::reduce::{Datatype, Operator};
 use allhands_transport::WorldRank;
 use std::io::Write;
-use std::sync::Arc;
 
 /// The key of the team that exists for this alone, since the program's teams are closed by now.
 const KEY: u64 = u64::from_le_bytes(*b"summary.");
@@ -34,13 +33,13 @@ impl Runtime {
             Call { in_place: true, output, element_bytes: 8, count, reduction, ..Call::new(Collective::Allreduce) };
         let (channel, last) = self.with(|engine| {
             let members = engine.members((0..engine.world_size()).map(WorldRank).collect(), None)?;
-            let channel = engine.open(Arc::new(members), KEY, "of the report".to_owned())?;
+            let channel = engine.open(members, KEY, "of the report".to_owned())?;
             // This rank cannot count on the others any more, and they must not wait for it.
             if engine.has_failed() {
                 engine.give_up(channel, "a call had failed");
             }
             // SAFETY: the waits are not touched until the call that closes the channel, which follows, is over.
-            unsafe { engine.start(channel, &sum, 0) }?;
+            unsafe { engine.start_slowly(channel, &sum, Purpose::Call, 0) }?;
             engine.close(channel).map(|last| (channel, last))
         })?;
         last.map_or(Ok(()), |ticket| self.wait(|engine| engine.outcome(channel, ticket)))

@@ -98,7 +98,7 @@ fn map_mates(engine: &Engine, team: &Team, cards: &[Card], own: &Part) -> Result
         if extent.bytes != Part::footprint(member.bytes, mates.len()) as u64 {
             return Err(Error::new(ErrorKind::Mismatch, format_args!("rank {rank} misstated its part of a window")));
         }
-        let index = node.ranks().binary_search(&members.world[rank as usize]).expect("seats name nodes");
+        let index = node.ranks().binary_search(&members.world_rank(rank)).expect("seats name nodes");
         let mapping = if rank == members.rank { own.mapping.clone() } else { Arc::new(node.map(index, extent)?) };
         member.near = Some((Part { mapping, bytes: member.bytes }, place));
     }
@@ -108,5 +108,5 @@ fn map_mates(engine: &Engine, team: &Team, cards: &[Card], own: &Part) -> Result
 fn all_succeeded(team: &Team, mut outcomes: impl Iterator<Item = bool>, task: &str) -> Result<()> {
     let Some(rank) = outcomes.position(|has_succeeded| !has_succeeded) else { return Ok(()) };
     let cause = format!("rank {rank} could not {task} a window; its own error says why");
-    Err(Error::new(ErrorKind::System, cause).blaming(team.members().world[rank]))
+    Err(Error::new(ErrorKind::System, cause).blaming(team.members().world_rank(rank as u32)))
 }

@@ -3,11 +3,7 @@
 use crate::team::Runtime;
 use crate::{Error, ErrorKind, Result};
 use allhands_transport::network::{Access, RegionId};
-use std::alloc::Layout;
 use std::sync::Arc;
-
-/// The alignment of an [`Allocation`].
-const PAGE_BYTES: usize = 4096;
 
 /// The registration of a caller's memory. Drop it only when no call uses that memory.
 pub struct Registration {
@@ -56,24 +52,22 @@ impl Drop for Registration {
     }
 }
 
-/// Zeroed, registered memory of the library's, aligned to 4 KiB. Drop it only when no call uses it.
+/// Zeroed, registered memory of the library's, aligned to a page, which node mates read in place. Drop it only when no
+/// call uses it.
 pub struct Allocation {
     /// First, so that it ends before the memory does.
     _registration: Registration,
     pages: Pages,
 }
 
-struct Pages(*mut u8, Layout);
+struct Pages(*mut u8, Arc<Runtime>);
 
 impl Allocation {
     /// Allocates.
     pub fn new(runtime: &Arc<Runtime>, bytes: usize) -> Result<Self> {
-        let refusal =
-            || Error::new(ErrorKind::System, format_args!("there is no memory for a buffer of {bytes} bytes"));
-        let layout = Layout::from_size_align(bytes.max(1), PAGE_BYTES).map_err(|_| refusal())?;
-        // SAFETY: the layout is not empty.
-        let start = unsafe { std::alloc::alloc_zeroed(layout) };
-        let pages = (!start.is_null()).then(|| Pages(start, layout)).ok_or_else(refusal)?;
+        let refusal = |cause| Error::new(ErrorKind::System, format_args!("there is no memory for a buffer: {cause}"));
+        let start = runtime.try_with(|engine| engine.lanes().allocate(bytes).map_err(refusal))?;
+        let pages = Pages(start, runtime.clone());
         // SAFETY: the pages outlive the registration.
         Ok(Self { _registration: unsafe { Registration::new(runtime, start, bytes) }?, pages })
     }
@@ -87,7 +81,8 @@ impl Allocation {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: they were allocated with this layout.
-        unsafe { std::alloc::dealloc(self.0, self.1) };
+        if self.1.is_usable() {
+            self.1.with(|engine| engine.lanes().deallocate(self.0));
+        }
     }
 }

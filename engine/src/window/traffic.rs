@@ -132,7 +132,7 @@ impl Traffic {
         part: Part,
         extent: Extent,
     ) -> Result<(u32, Remote)> {
-        let (channel, world) = (team.channel(), team.members().world.clone());
+        let (channel, world) = (team.channel(), Vec::from_iter(team.members().world_ranks()));
         let number = self.take_numbers(world.len() as u32)?;
         // SAFETY: the part stays mapped until `reclaim` has deregistered it, or the engine has dropped its network.
         let register =

@@ -136,14 +136,18 @@ impl Handle {
 
     /// A test finds a lost rank too. It never times out, since the caller may rightly expect nothing.
     fn test(&self, rank: usize, goal: Goal) -> Option<Result<()>> {
-        self.team.runtime().test(|engine| {
+        let outcome = self.team.runtime().test(|engine| {
             self.outcome(engine, rank, goal).or_else(|| {
                 let mut vigil = self.peer(engine, rank).vigil.take();
                 let error = self.look(engine, rank, None, &mut vigil);
                 self.peer(engine, rank).vigil = vigil;
                 Some(Err(self.fail(engine, error?)))
             })
-        })
+        });
+        if outcome.is_none() {
+            self.team.runtime().give_way();
+        }
+        outcome
     }
 
     /// Looks, if that is due, for a reason why a wait for `rank` will never end.
@@ -170,7 +174,7 @@ impl Handle {
         {
             return Some(trouble);
         }
-        let world_rank = self.team.members().world[rank];
+        let world_rank = self.team.members().world_rank(rank as u32);
         if vigil.waited >= vigil.last_probe + PATIENCE && self.members[rank].near.is_none() {
             vigil.last_probe = vigil.waited;
             let peer = self.peer(engine, rank);

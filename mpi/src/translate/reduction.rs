@@ -85,6 +85,7 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
         let blocks =
             Irregular { input: Blocks::Each { counts, displacements: None }, output: Blocks::Equal(share.own) };
         let call = Call {
+            patterns: [None; 2],
             shape: if keeps_part { Shape::new(Allreduce) } else { self.shape },
             in_place: self.in_place,
             input: Memory::unbounded(input),

@@ -154,6 +154,15 @@ impl Node {
         outcome.map_err(|cause| Error::system(&format!("read {bytes} bytes from world rank {peer}"), cause))
     }
 
+    /// Copies `bytes` from an address of this process to one in a rank's own address space, at that rank's request.
+    /// Returns whether all were copied. The kernel checks both ranges.
+    pub(crate) fn push(&self, index: usize, from: u64, into: u64, bytes: usize) -> bool {
+        let [local, remote] = [from, into].map(|start| libc::iovec { iov_base: start as *mut _, iov_len: bytes });
+        // SAFETY: it only reads this process. The pid of a rank that has died may name a stranger, hence the check.
+        let write = || unsafe { libc::process_vm_writev(self.pid(index) as libc::pid_t, &local, 1, &remote, 1, 0) };
+        self.is_alive(index) && write() == bytes as isize
+    }
+
     /// Adds zeroed, page-aligned memory to this rank's file. It is backed now, so that a shortage is an error here
     /// and not a signal at first touch.
     pub fn allocate(&self, bytes: usize) -> Result<Extent> {

@@ -1,55 +1,59 @@
 //! Lanes in shared memory: each rank writes one per channel, and all its node mates read it.
 //!
-//! A rank's segment is a directory of channel identifiers followed by the lanes that they name. Opening a lane is
-//! local; the mates find it by polling the directory, so setting a channel up sends no message and waits for nobody.
+//! A lane is about 15 KiB: its slots (`ring`), which carry short messages themselves, and its owner's notes. Longer
+//! pieces go through room that all of the rank's lanes share (`pool`), or are read from the caller's buffer (`lend`).
+//! Opening a lane is local. A mate looks it up (`directory`) when it first needs to, so setting a channel up sends no
+//! message and waits for nobody.
 
 mod cache;
+mod directory;
+mod lane;
+mod lend;
+mod pool;
+mod read;
 pub mod ring;
+pub mod split;
+mod write;
 
-use crate::node::Node;
+pub use directory::segment_bytes;
+pub use lane::{CLEARED_NOTE_WORDS, Lane, NOTE_WORDS};
+pub use pool::MAX_RINGS;
+pub use read::{Arrival, Holder};
+pub use write::Room;
+
+use crate::node::{Extent, Mapping, Node};
 use crate::{Error, Result};
-use cache::{LINE_BYTES, linger, prefetch_to_read, prefetch_to_write};
-use ring::{Found, Geometry, LANE_BYTES, Label, MAX_READERS, Room, Words, Writer};
-use rustix::mm::{Advice, madvise};
-use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU64, fence};
+use directory::Directory;
+use lane::{FAILED_AT, NOTES_AT, OPEN_AT, SPLIT_AT, State};
+use pool::Pool;
+use ring::{Geometry, MAX_READERS, Words};
+use std::collections::{BTreeMap, VecDeque};
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
-/// The word of a lane that holds its channel's identifier for as long as its owner looks at its mates' lanes.
-const OPEN_AT: usize = 0;
-/// The word that is set once the owner has given up on the channel, and so has taken back what it lent.
-const FAILED_AT: usize = 8;
-const NOTES_AT: usize = 128;
-/// The words of a lane that its owner may fill as it likes, for its mates to read.
-pub const NOTE_WORDS: usize = (ring::SLOTS_AT - NOTES_AT) / 8;
-/// Those of them that start out as zero. The others take no memory until they are written.
-pub const CLEARED_NOTE_WORDS: usize = 128;
-
-/// Whether a message lies in both cache lines of its slot.
-#[inline(always)]
-fn fills_second_line(bytes: usize) -> bool {
-    (LINE_BYTES - ring::HEADER_BYTES + 1..=ring::MAX_INLINE).contains(&bytes)
-}
-
-/// The length of a segment with room for `lanes`.
-pub fn segment_bytes(lanes: usize) -> usize {
-    directory_bytes(lanes) + lanes * LANE_BYTES
-}
-
-/// Word 0 of the directory counts the entries ever used; an identifier for each lane follows, or zero.
-fn directory_bytes(lanes: usize) -> usize {
-    ((1 + lanes) * 8).next_multiple_of(64 << 10)
-}
+/// How many closed lanes are looked at before a new one is made.
+const RECYCLING_TRIES: usize = 2;
 
 /// Mapped memory that some rank of the node owns.
-#[derive(Clone, Copy, Debug)]
-struct View(*mut u8);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct View(NonNull<u8>);
 
 impl View {
+    fn new(start: *mut u8) -> Self {
+        Self(NonNull::new(start).expect("nothing is mapped at zero"))
+    }
+
+    #[inline(always)]
+    fn at(self, offset: usize) -> *mut u8 {
+        self.0.as_ptr().wrapping_add(offset)
+    }
+
     #[inline(always)]
     fn word(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: views point into segments that outlive them, and every offset used is aligned and within a lane or
+        // SAFETY: views point into mappings that outlive them, and every offset used is aligned and within a lane or
         // the directory.
-        unsafe { AtomicU64::from_ptr(self.0.add(offset).cast()) }
+        unsafe { AtomicU64::from_ptr(self.at(offset).cast()) }
     }
 }
 
@@ -67,259 +71,149 @@ impl Words for View {
 
 /// This rank's lanes, and the way to its mates'.
 pub struct Lanes {
-    node: Node,
+    directory: Directory,
     geometry: Geometry,
-    capacity: usize,
-    free: Vec<usize>,
-    /// Closed lanes that a mate may still be reading.
-    closing: Vec<Lane>,
+    pool: Pool,
+    /// Every lane that has been made, by its number. Each is a leaked box.
+    states: Vec<NonNull<State>>,
+    free: Vec<Lane>,
+    /// Closed lanes that a mate may still be reading, oldest first.
+    closing: VecDeque<Lane>,
+    /// The buffers that this rank has allocated in shared memory, by their addresses.
+    buffers: BTreeMap<usize, (Extent, Mapping)>,
+    /// For each rank of the node, the extents of its that were last read here, newest first.
+    mapped: Vec<Vec<(Extent, Mapping)>>,
 }
+
+// SAFETY: the pointers lead to shared mappings, which belong to no thread, and to the states that this owns.
+unsafe impl Send for Lanes {}
 
 impl Lanes {
     /// Lays out a node whose segments have [`segment_bytes`] for `capacity` lanes.
     pub fn new(node: Node, capacity: usize, geometry: Geometry) -> Self {
-        assert!(node.segment_bytes() >= segment_bytes(capacity), "the segments are too short");
-        Self { node, geometry, capacity, free: Vec::new(), closing: Vec::new() }
+        let mapped = std::iter::repeat_with(Vec::new).take(node.size()).collect();
+        let (states, free, closing, buffers) = Default::default();
+        let (directory, pool) = (Directory::new(node, capacity), Pool::new(geometry));
+        Self { directory, geometry, pool, states, free, closing, buffers, mapped }
     }
 
     /// The node.
     #[inline]
     pub fn node(&self) -> &Node {
-        &self.node
+        &self.directory.node
     }
 
-    /// Takes back the lanes that all mates have closed, and says whether another can be opened.
+    /// Takes back lanes that all mates have closed, and says whether another can be opened.
     pub fn has_room(&mut self) -> bool {
-        let directory = View(self.node.segment(self.node.index()));
-        for lane in self.closing.extract_if(.., |lane| lane.views.iter().all(|it| it.load(OPEN_AT, Acquire) != lane.id))
-        {
-            directory.store(8 + lane.entry * 8, 0, Relaxed);
-            self.free.push(lane.entry);
+        let may_grow = self.states.len() < self.directory.capacity;
+        for _ in 0..self.closing.len().min(if may_grow { RECYCLING_TRIES } else { usize::MAX }) {
+            if !self.free.is_empty() {
+                break;
+            }
+            let mut lane = self.closing.pop_front().expect("the loop counted it");
+            if self.has_left(&mut lane) && lane.state().views.iter().all(|view| is_closed(view, lane.state().id)) {
+                self.recycle(lane);
+            } else {
+                self.closing.push_back(lane);
+            }
         }
-        !self.free.is_empty() || (directory.load(0, Relaxed) as usize) < self.capacity
+        may_grow || !self.free.is_empty()
     }
 
     /// Opens this rank's lane of channel `id`, which is not zero. `mates` are the channel's ranks on this node as
-    /// indices into [`Node::ranks`], this one included, in an order that they share.
+    /// indices into [`Node::ranks`], in an order that they share, and this rank is the `own`-th of them.
     ///
     /// # Safety
-    /// The lane is not used once `self` is dropped.
-    pub unsafe fn open(&mut self, id: u64, mates: Vec<usize>) -> Result<Lane> {
+    /// The lane is used only while `self` lives, on the thread that has `self`, and with no other `Lanes`.
+    pub unsafe fn open(&mut self, id: u64, mates: &[u32], own: usize) -> Result<Lane> {
         if mates.len() > MAX_READERS {
             let limit = format!("a team may have {MAX_READERS} ranks on a node; set ALLHANDS_RANKS_PER_NODE lower");
             return Err(Error::Setting(limit));
-        }
-        if !self.has_room() {
-            let advice = "free some or raise ALLHANDS_MAX_TEAMS";
-            let cause = format!("{} teams and persistent calls are open, which is the limit; {advice}", self.capacity);
+        } else if !self.has_room() {
+            let (limit, advice) = (self.directory.capacity, "free some or raise ALLHANDS_MAX_TEAMS");
+            let cause = format!("{limit} teams and persistent calls are open, which is the limit; {advice}");
             return Err(Error::Setting(cause));
         }
-        let directory = View(self.node.segment(self.node.index()));
-        let used = directory.load(0, Relaxed) as usize;
-        let entry = self.free.pop().unwrap_or(used);
-        let index = mates.iter().position(|&mate| mate == self.node.index()).expect("a rank is its own mate");
-        let own = self.view(self.node.index(), entry);
-        let writer = Writer::new(self.geometry, &own, index, mates.len());
-        own.store(FAILED_AT, 0, Relaxed);
-        (0..CLEARED_NOTE_WORDS).for_each(|word| own.store(NOTES_AT + word * 8, 0, Relaxed));
-        own.store(OPEN_AT, id, Relaxed);
-        // Both pair with the Acquires in `find`.
-        directory.store(8 + entry * 8, id, Release);
-        directory.store(0, used.max(entry + 1) as u64, Release);
-        Ok(Lane { id, entry, index, own, writer, backed: 0, views: Vec::with_capacity(mates.len()), mates })
+        let mut lane = self.free.pop().map_or_else(|| self.add(), Ok)?;
+        let state = lane.state_mut();
+        (state.id, state.is_open, state.last_in_ring) = (id, true, self.geometry.first_ticket);
+        mates.clone_into(&mut state.mates);
+        state.views.clear();
+        state.views.resize(mates.len(), None);
+        state.views[own] = Some(state.own);
+        state.own.store(OPEN_AT, id, Relaxed);
+        let cleared = (0..CLEARED_NOTE_WORDS).map(|word| NOTES_AT + word * 8);
+        [FAILED_AT, SPLIT_AT].into_iter().chain(cleared).for_each(|at| state.own.store(at, 0, Relaxed));
+        state.writer.start(&state.own, own, mates.len());
+        self.directory.list(state.number, state.own, id);
+        Ok(lane)
     }
 
-    /// Looks for the mates' lanes of the same channel. The lane can be used once this has returned true.
-    pub fn attach(&self, lane: &mut Lane) -> bool {
-        while let Some(&mate) = lane.mates.get(lane.views.len()) {
-            let Some(view) = self.find(mate, lane.id) else { return false };
-            lane.views.push(view);
-        }
-        true
+    /// Gives up a lane whose mates have all opened theirs, and have read all that did not fit a slot. It is reused once
+    /// they have closed theirs.
+    pub fn close(&mut self, mut lane: Lane) {
+        self.has_left(&mut lane);
+        self.closing.push_back(lane);
     }
 
-    /// Gives up an attached lane. It is reused once every mate has closed its own.
-    pub fn close(&mut self, lane: Lane) {
-        assert!(lane.missing_mate().is_none(), "the lane is not attached");
-        // Release pairs with the Acquire in `has_room`: this rank reads the mates' lanes no more.
-        lane.own.store(OPEN_AT, 0, Release);
-        self.closing.push(lane);
+    /// Gives up a lane that was never written, and that no mate has a reason to read.
+    pub fn discard(&mut self, mut lane: Lane) {
+        lane.state_mut().is_open = false;
+        lane.own.store(OPEN_AT, 0, Relaxed);
+        self.recycle(lane);
     }
 
     /// A mate's notes, if it has opened its lane of the same channel.
     pub fn notes_of(&self, lane: &Lane, mate: usize) -> Option<&[AtomicU64; NOTE_WORDS]> {
-        let view = lane.views.get(mate).copied().or_else(|| self.find(lane.mates[mate], lane.id))?;
-        // SAFETY: as in `notes_in`, and the segments are mapped for as long as `self` lives.
-        Some(unsafe { &*view.0.add(NOTES_AT).cast() })
+        let find = || self.directory.find(lane.node_index(mate), lane.state().id).ok()?;
+        // SAFETY: as in `Lane::notes`, and lanes stay mapped for as long as `self` lives.
+        Some(unsafe { &*lane.state().views[mate].or_else(find)?.at(NOTES_AT).cast() })
     }
 
-    fn find(&self, mate: usize, id: u64) -> Option<View> {
-        let directory = View(self.node.segment(mate));
-        let used = self.capacity.min(directory.load(0, Acquire) as usize);
-        (0..used).rev().find(|entry| directory.load(8 + entry * 8, Acquire) == id).map(|entry| self.view(mate, entry))
+    /// Shows the node that this rank's program has ended, and so will open no more lanes.
+    pub fn mark_finalized(&self) {
+        self.directory.mark_finalized();
     }
 
-    fn view(&self, mate: usize, entry: usize) -> View {
-        View(self.node.segment(mate).wrapping_add(directory_bytes(self.capacity) + entry * LANE_BYTES))
-    }
-}
-
-/// One rank's lane of a channel, with views of its mates'. A mate is named by its place in the channel's list.
-#[derive(Debug)]
-pub struct Lane {
-    id: u64,
-    entry: usize,
-    index: usize,
-    own: View,
-    writer: Writer,
-    /// How much of the data ring has memory.
-    backed: usize,
-    mates: Vec<usize>,
-    views: Vec<View>,
-}
-
-// SAFETY: the views point into shared mappings, which belong to no thread.
-unsafe impl Send for Lane {}
-
-impl Lane {
-    /// The first mate whose lane has not been found yet.
-    #[inline(always)]
-    pub fn missing_mate(&self) -> Option<usize> {
-        (self.views.len() < self.mates.len()).then_some(self.views.len())
+    /// Whether the rank at this index of the node has [said so](Lanes::mark_finalized).
+    pub fn has_finalized(&self, rank: usize) -> bool {
+        self.directory.has_finalized(rank)
     }
 
-    /// A mate's index in [`Node::ranks`].
-    pub fn node_index(&self, mate: usize) -> usize {
-        self.mates[mate]
-    }
-
-    /// Finds room for a piece, and says where to write it.
-    #[inline(always)]
-    pub fn reserve(&mut self, label: &Label, lent: bool) -> Option<(Room, *mut u8)> {
-        let room = self.writer.reserve(&self.views, label, lent)?;
-        if !(label.is_inline() || lent) && room.offset + label.bytes > ring::RING_AT + self.backed {
-            self.back(room.offset + label.bytes - ring::RING_AT);
-        }
-        Some((room, self.own.0.wrapping_add(room.offset)))
-    }
-
-    /// Gives the ring memory up to the next power of two. One fault of a reader's then maps many pages, where it would
-    /// otherwise take one for each page of each mate.
     #[cold]
-    fn back(&mut self, bytes: usize) {
-        self.backed = bytes.next_power_of_two();
-        // SAFETY: the range is this rank's ring, and the advice changes no contents. Without it, faults do the same.
-        _ = unsafe { madvise(self.own.0.add(ring::RING_AT).cast(), self.backed, Advice::LinuxPopulateWrite) };
+    fn add(&mut self) -> Result<Lane> {
+        let own = self.directory.add(self.states.len())?;
+        let state = NonNull::from(Box::leak(Box::new(State::new(self.states.len(), own, self.geometry))));
+        self.states.push(state);
+        Ok(Lane { state, own })
     }
 
-    /// See [`Writer::publish`].
-    #[inline(always)]
-    pub fn publish(&mut self, label: &Label, room: Room, lent: Option<u64>, readers: &[u32]) -> u64 {
-        self.writer.publish(&{ self.own }, label, room, lent, readers)
-    }
-
-    /// Whether every piece up to `ticket` has been read.
-    pub fn has_been_read(&mut self, ticket: u64) -> bool {
-        self.writer.has_been_read(&self.views, ticket)
-    }
-
-    /// The mates that had pieces left to read when last asked.
-    pub fn laggards(&self) -> impl Iterator<Item = usize> {
-        self.writer.laggards()
-    }
-
-    /// Looks for a piece of `mate`'s.
-    #[inline(always)]
-    pub fn look(&self, mate: usize, label: &Label) -> Found {
-        self.writer.geometry().look(&self.views[mate], label)
-    }
-
-    /// Polls up to `spins` more times for a piece that is not lent, and returns where it is and its ticket. The moment
-    /// that it comes, this rank starts to [take](Lane::prepare_slot) the slot of its `reply`.
-    #[inline(always)]
-    pub fn wait_for(&self, mate: usize, label: &Label, reply: Option<u64>, mut spins: u32) -> Option<(*const u8, u64)> {
-        let (view, geometry) = (self.views[mate], *self.writer.geometry());
-        let (slot, second) =
-            (geometry.slot_offset(label.slot), if fills_second_line(label.bytes) { LINE_BYTES } else { 0 });
-        let idle = self.own.0.wrapping_add(NOTES_AT);
-        let reply = reply.map_or(idle, |reply| self.own.0.wrapping_add(geometry.slot_offset(reply)));
-        loop {
-            prefetch_to_read(view.0.wrapping_add(slot + second));
-            let has_come = view.load(slot, Relaxed) == label.stamp;
-            // Without a branch, because the one that ends the loop is mispredicted, which takes some twenty cycles.
-            let wanted = std::hint::select_unpredictable(has_come, reply, idle);
-            prefetch_to_write(wanted);
-            prefetch_to_write(wanted.wrapping_add(second));
-            if has_come {
-                break;
-            }
-            spins = spins.checked_sub(1)?;
-            linger();
+    /// Tells the mates that this rank reads their lanes no more. First it finds them all, to learn the same of them.
+    fn has_left(&mut self, lane: &mut Lane) -> bool {
+        let state = lane.state_mut();
+        self.pool.give_back(state);
+        if state.is_open && (0..state.mates.len()).all(|mate| matches!(state.view(mate, &self.directory), Ok(Some(_))))
+        {
+            state.is_open = false;
+            // Release pairs with the Acquire in `is_closed`.
+            state.own.store(OPEN_AT, 0, Release);
         }
-        let Found::Data { offset, ticket } = geometry.look(&view, label) else { return None };
-        Some((view.0.wrapping_add(offset), ticket))
+        !state.is_open
     }
 
-    /// Asks for the slot of a piece of `mate`'s, without waiting for it.
-    #[inline(always)]
-    pub fn prefetch(&self, mate: usize, label: &Label) {
-        prefetch_to_read(self.data(mate, self.writer.geometry().slot_offset(label.slot)));
-    }
-
-    /// Takes ownership of the cache lines that the next `bytes` of pieces will fill. Readers last held those lines, and
-    /// the time in which they read what was just published is on no critical path.
-    #[inline(always)]
-    pub fn prepare_ring(&self, bytes: usize) {
-        let lines = (0..bytes).step_by(LINE_BYTES);
-        lines.for_each(|ahead| prefetch_to_write(self.own.0.wrapping_add(self.writer.offset_ahead(ahead))));
-    }
-
-    /// Starts to take ownership of a slot that this rank is about to write. Its readers are polling it by now, so
-    /// that takes as long as passing the line, and can overlap whatever the rank does first.
-    #[inline(always)]
-    pub fn prepare_slot(&self, slot: u64, bytes: usize) {
-        let start = self.own.0.wrapping_add(self.writer.geometry().slot_offset(slot));
-        prefetch_to_write(start);
-        if fills_second_line(bytes) {
-            prefetch_to_write(start.wrapping_add(LINE_BYTES));
-        }
-    }
-
-    /// The address of an offset that [`Lane::look`] found.
-    #[inline(always)]
-    pub fn data(&self, mate: usize, offset: usize) -> *const u8 {
-        self.views[mate].0.wrapping_add(offset)
-    }
-
-    /// Lets `mate` reuse its pieces up to `ticket`.
-    #[inline(always)]
-    pub fn acknowledge(&self, mate: usize, ticket: u64) {
-        debug_assert!(mate < self.mates.len() && mate != self.index);
-        ring::acknowledge(&self.own, mate, ticket);
-    }
-
-    /// Takes back whatever this rank has lent, and shows its mates that it has given up.
-    pub fn mark_failed(&self) {
-        self.own.store(FAILED_AT, 1, Release);
-        // Pairs with the fence in `has_failed`: the mark is visible before any later change to a lent buffer.
-        fence(SeqCst);
-    }
-
-    /// Whether `mate` has given up. A lent piece is good only if this is false after it was read.
-    pub fn has_failed(&self, mate: usize) -> bool {
-        fence(SeqCst);
-        self.views.get(mate).is_some_and(|view| view.load(FAILED_AT, Acquire) != 0)
-    }
-
-    /// This rank's notes.
-    #[inline(always)]
-    pub fn notes(&self) -> &[AtomicU64; NOTE_WORDS] {
-        notes_in(&self.own)
+    fn recycle(&mut self, lane: Lane) {
+        self.directory.unlist(lane.state().number, lane.own, lane.state().id);
+        self.free.push(lane);
     }
 }
 
-#[inline(always)]
-fn notes_in(lane: &View) -> &[AtomicU64; NOTE_WORDS] {
-    // SAFETY: the notes lie within the lane, are aligned, and are only ever accessed as atomics.
-    unsafe { &*lane.0.add(NOTES_AT).cast() }
+fn is_closed(lane: &Option<View>, id: u64) -> bool {
+    lane.is_some_and(|lane| lane.load(OPEN_AT, Acquire) != id)
+}
+
+impl Drop for Lanes {
+    fn drop(&mut self) {
+        // SAFETY: `add` leaked each, and no lane is used after this.
+        self.states.iter().for_each(|state| drop(unsafe { Box::from_raw(state.as_ptr()) }));
+    }
 }

@@ -1,18 +1,19 @@
 //! The slot protocol: one writer, many readers, no read-modify-write.
 //!
-//! A lane has a ring of *slots* and a ring of *data*. Every piece takes a slot, whose first word is its **stamp**: a
-//! digest of the call and of the piece's place in it. Writer and readers work out slot and stamp on their own, so a
-//! reader polls one cache line for one value, and data of another call can never satisfy it.
+//! Every piece takes a *slot* of its writer's lane, whose first word is its **stamp**: a digest of the call and of the
+//! piece's place in it. Writer and readers work out slot and stamp on their own, so a reader polls one cache line for
+//! one value, and data of another call can never satisfy it.
 //!
 //! | word | holds |
 //! | --- | --- |
 //! | 0 | the stamp, written last |
-//! | 1 | the piece's ticket, with its form in the low byte: a length, `IN_RING` or `LENT` |
-//! | 2.. | a short message itself; otherwise the message's length and, if it is lent, its address |
+//! | 1 | the piece's ticket, with its form in the low byte: the length of a short message, or the kind of its [`Location`] |
+//! | 2.. | a short message itself; otherwise the message's length and the piece's location |
 //!
 //! The **ticket** counts the bytes of ring that the writer has ever used. A reader that is done with a piece stores the
 //! ticket in its own lane. The writer reads those acknowledgements only when it is about to reuse something.
 
+use crate::node::Extent;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 /// The bytes of a slot: two cache lines, which processors fetch as a pair.
@@ -30,17 +31,18 @@ pub const MAX_RING_BYTES: usize = 256 << 10;
 /// The most ranks that may share a lane.
 pub const MAX_READERS: usize = 2048;
 
-/// Where in a lane the slots start. The pages before them hold the lane's state and notes.
-pub const SLOTS_AT: usize = 196 << 10;
-const ACKS_AT: usize = SLOTS_AT + MAX_SLOTS * SLOT_BYTES;
-pub(super) const RING_AT: usize = ACKS_AT + MAX_READERS * 8;
-/// The address space of a lane. Only what is touched takes memory.
-pub const LANE_BYTES: usize = RING_AT + MAX_RING_BYTES;
+/// Where in a lane the slots start. Its header and notes lie before them.
+pub const SLOTS_AT: usize = 7 << 10;
+/// Where the acknowledgements start, a word for each mate. They end the lane.
+pub const ACKS_AT: usize = SLOTS_AT + MAX_SLOTS * SLOT_BYTES;
 
 /// Tickets are multiples of this, which frees their low byte.
 const GRAIN: u64 = 256;
-const IN_RING: u64 = 254;
-const LENT: u64 = 255;
+const IN_RING: u64 = 251;
+const SPILLED: u64 = 252;
+const MAPPED: u64 = 253;
+const LENT: u64 = 254;
+const SPLIT: u64 = 255;
 
 /// A lane's memory as atomic words. The model checker substitutes its own.
 pub trait Words {
@@ -50,20 +52,22 @@ pub trait Words {
     fn store(&self, offset: usize, value: u64, order: Ordering);
 }
 
-/// The sizes of a lane's rings, the same on all ranks. Tests shrink them.
+/// The sizes of a rank's lanes and rings, the same on all ranks. Tests shrink them.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
     /// A power of two up to [`MAX_SLOTS`].
     pub slots: usize,
     /// A power of two from 256 to [`MAX_RING_BYTES`].
     pub ring_bytes: usize,
+    /// How many rings the rank's lanes share, up to [`MAX_RINGS`](super::MAX_RINGS).
+    pub rings: usize,
     /// Where tickets start: a multiple of 256.
     pub first_ticket: u64,
 }
 
 impl Default for Geometry {
     fn default() -> Self {
-        Self { slots: MAX_SLOTS, ring_bytes: MAX_RING_BYTES, first_ticket: 0 }
+        Self { slots: MAX_SLOTS, ring_bytes: MAX_RING_BYTES, rings: super::MAX_RINGS, first_ticket: 0 }
     }
 }
 
@@ -81,19 +85,43 @@ pub struct Label {
 }
 
 impl Label {
+    /// Whether the piece travels in its slot.
     #[inline(always)]
-    pub(super) fn is_inline(&self) -> bool {
+    pub fn is_inline(&self) -> bool {
         self.total <= MAX_INLINE && self.bytes == self.total
     }
 }
 
-/// Room for one piece.
+/// Where a piece's data is. A reader must check the numbers, which are its writer's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// In its slot, after the header.
+    Slot,
+    /// This far into the writer's rings.
+    Ring(u64),
+    /// This far into an extent that the writer copied it to, for want of a ring.
+    Spilled(Extent, u64),
+    /// This far into an extent that is the caller's buffer.
+    Mapped(Extent, u64),
+    /// In the writer's private memory.
+    Lent {
+        /// Its address there.
+        address: u64,
+        /// How much of the message, from this piece on, may be read there.
+        ready: u64,
+        /// Whether the writer offers to do half of the copying.
+        is_split: bool,
+    },
+}
+
+/// A slot and a ticket for one piece.
 #[derive(Clone, Copy, Debug)]
-pub struct Room {
-    /// Where in the lane the piece's data goes.
-    pub offset: usize,
+pub struct Reservation {
+    /// How far into its ring the piece goes, if it goes there.
+    pub position: usize,
+    /// What its readers will acknowledge.
+    pub ticket: u64,
     slot: usize,
-    ticket: u64,
 }
 
 /// What a reader finds in a slot.
@@ -101,20 +129,8 @@ pub struct Room {
 pub enum Found {
     /// Not this piece.
     Nothing,
-    /// The piece.
-    Data {
-        /// Where in the writer's lane it is.
-        offset: usize,
-        /// What to acknowledge.
-        ticket: u64,
-    },
-    /// The piece is in the writer's own memory.
-    Lent {
-        /// Its address there.
-        address: u64,
-        /// What to acknowledge.
-        ticket: u64,
-    },
+    /// The piece, and the ticket to acknowledge.
+    Piece(Location, u64),
     /// The message has this length instead of the expected one.
     WrongLength(u64),
 }
@@ -151,24 +167,17 @@ impl Geometry {
         if writer.load(slot, Acquire) != label.stamp {
             return Found::Nothing;
         }
-        let word = writer.load(slot + 8, Relaxed);
-        let (ticket, form) = (word & !(GRAIN - 1), word % GRAIN);
-        if form <= MAX_INLINE as u64 {
-            let matches = form == label.total as u64;
-            return if matches {
-                Found::Data { offset: slot + HEADER_BYTES, ticket }
-            } else {
-                Found::WrongLength(form)
-            };
-        }
-        let total = writer.load(slot + 16, Relaxed);
-        let start = ticket.wrapping_sub((label.bytes as u64).next_multiple_of(GRAIN)) as usize & (self.ring_bytes - 1);
-        match form {
-            _ if total != label.total as u64 => Found::WrongLength(total),
-            LENT => Found::Lent { address: writer.load(slot + 24, Relaxed), ticket },
-            IN_RING if start + label.bytes <= self.ring_bytes => Found::Data { offset: RING_AT + start, ticket },
-            _ => Found::WrongLength(u64::MAX),
-        }
+        let word = |index: usize| writer.load(slot + 8 * index, Relaxed);
+        let first = word(1);
+        let (ticket, form) = (first & !(GRAIN - 1), first % GRAIN);
+        let (total, location) = match form {
+            _ if form <= MAX_INLINE as u64 => (form, Location::Slot),
+            IN_RING => (word(2), Location::Ring(word(3))),
+            SPILLED => (word(2), Location::Spilled(Extent { offset: word(4), bytes: word(5) }, word(3))),
+            MAPPED => (word(2), Location::Mapped(Extent { offset: word(4), bytes: word(5) }, word(3))),
+            _ => (word(2), Location::Lent { address: word(3), ready: word(4), is_split: form == SPLIT }),
+        };
+        if total == label.total as u64 { Found::Piece(location, ticket) } else { Found::WrongLength(total) }
     }
 }
 
@@ -186,7 +195,7 @@ struct Debt {
     owed: u64,
 }
 
-/// The writer's private side of a lane.
+/// The writer's private side of a lane. Its methods take the readers' lanes, as far as they have been found.
 #[derive(Debug)]
 pub struct Writer {
     geometry: Geometry,
@@ -197,17 +206,24 @@ pub struct Writer {
     next: u64,
     /// Every piece up to this ticket is known to have been read.
     frontier: u64,
+    debts: Vec<Debt>,
     occupants: [u64; MAX_SLOTS],
-    debts: Box<[Debt]>,
 }
 
 impl Writer {
-    /// The writer that is number `index` of `ranks`. Clears the acknowledgements in its lane.
-    pub fn new(geometry: Geometry, lane: &impl Words, index: usize, ranks: usize) -> Self {
-        let first = geometry.first_ticket;
+    /// A writer that has yet to [start](Writer::start).
+    pub fn new(geometry: Geometry) -> Self {
+        Self { geometry, index: 0, head: 0, next: 0, frontier: 0, debts: Vec::new(), occupants: [0; MAX_SLOTS] }
+    }
+
+    /// Starts afresh as number `index` of `ranks`, and clears the acknowledgements in its lane.
+    pub fn start(&mut self, lane: &impl Words, index: usize, ranks: usize) {
+        let first = self.geometry.first_ticket;
         (0..ranks).for_each(|writer| acknowledge(lane, writer, first));
-        let debts = vec![Debt { read: first, owed: first }; ranks].into();
-        Self { geometry, index, head: first, next: first, frontier: first, occupants: [first; MAX_SLOTS], debts }
+        (self.index, self.head, self.next, self.frontier) = (index, first, first, first);
+        self.occupants.fill(first);
+        self.debts.clear();
+        self.debts.resize(ranks, Debt { read: first, owed: first });
     }
 
     /// The lane's geometry.
@@ -216,43 +232,55 @@ impl Writer {
         &self.geometry
     }
 
-    /// Finds room for a piece, unless what is there is still unread. A lent piece needs only its slot.
+    /// Reserves the slot of a piece that needs no ring, unless what is there is still unread.
     #[inline(always)]
-    pub fn reserve(&mut self, lanes: &[impl Words], label: &Label, lent: bool) -> Option<Room> {
+    pub fn reserve_slot(&mut self, lanes: &[Option<impl Words>], label: &Label) -> Option<Reservation> {
         let slot = self.geometry.slot_index(label.slot);
-        let mut needed = self.occupants[slot];
-        let room = if label.is_inline() || lent {
-            Room { offset: SLOTS_AT + slot * SLOT_BYTES + HEADER_BYTES, slot, ticket: self.head.wrapping_add(GRAIN) }
-        } else {
-            let (ring, bytes) = (self.geometry.ring_bytes as u64, (label.bytes as u64).next_multiple_of(GRAIN));
-            assert!(bytes <= ring, "a piece is longer than its ring");
-            let left = ring - (self.next & (ring - 1));
-            let start = if bytes > left { self.next.wrapping_add(left) } else { self.next };
-            let ticket = start.wrapping_add(bytes);
-            let overwritten = ticket.wrapping_sub(ring);
-            if is_before(needed, overwritten) {
-                needed = if is_before(overwritten, self.head) { overwritten } else { self.head };
-            }
-            Room { offset: RING_AT + (start & (ring - 1)) as usize, slot, ticket }
-        };
-        self.has_been_read(lanes, needed).then_some(room)
+        let reservation = Reservation { position: 0, slot, ticket: self.head.wrapping_add(GRAIN) };
+        self.has_been_read(lanes, self.occupants[slot]).then_some(reservation)
     }
 
-    /// Shows `readers` the piece just written to `room`, or the address at which it is lent. Returns its ticket.
+    /// Reserves a slot, and room in a ring of `ring_bytes`, unless what is in either is still unread.
     #[inline(always)]
-    pub fn publish(&mut self, lane: &impl Words, label: &Label, room: Room, lent: Option<u64>, readers: &[u32]) -> u64 {
-        let slot = SLOTS_AT + room.slot * SLOT_BYTES;
-        let form = if let Some(address) = lent {
+    pub fn reserve_ring(
+        &mut self,
+        lanes: &[Option<impl Words>],
+        label: &Label,
+        ring_bytes: usize,
+    ) -> Option<Reservation> {
+        let slot = self.geometry.slot_index(label.slot);
+        let (ring, bytes) = (ring_bytes as u64, (label.bytes as u64).next_multiple_of(GRAIN));
+        assert!(bytes <= ring, "a piece is longer than its ring");
+        let left = ring - (self.next & (ring - 1));
+        let start = if bytes > left { self.next.wrapping_add(left) } else { self.next };
+        let ticket = start.wrapping_add(bytes);
+        let (mut needed, overwritten) = (self.occupants[slot], ticket.wrapping_sub(ring));
+        if is_before(needed, overwritten) {
+            needed = if is_before(overwritten, self.head) { overwritten } else { self.head };
+        }
+        let reservation = Reservation { position: (start & (ring - 1)) as usize, slot, ticket };
+        self.has_been_read(lanes, needed).then_some(reservation)
+    }
+
+    /// Shows `readers` the piece that is at `location`.
+    #[inline(always)]
+    pub fn publish(&mut self, lane: &impl Words, label: &Label, at: Reservation, location: Location, readers: &[u32]) {
+        let slot = SLOTS_AT + at.slot * SLOT_BYTES;
+        let describe = |form: u64, words: &[u64]| {
             lane.store(slot + 16, label.total as u64, Relaxed);
-            lane.store(slot + 24, address, Relaxed);
-            LENT
-        } else if label.is_inline() {
-            label.total as u64
-        } else {
-            lane.store(slot + 16, label.total as u64, Relaxed);
-            IN_RING
+            words.iter().enumerate().for_each(|(index, &word)| lane.store(slot + 24 + 8 * index, word, Relaxed));
+            form
         };
-        lane.store(slot + 8, room.ticket | form, Relaxed);
+        let form = match location {
+            Location::Slot => label.total as u64,
+            Location::Ring(offset) => describe(IN_RING, &[offset]),
+            Location::Spilled(extent, offset) => describe(SPILLED, &[offset, extent.offset, extent.bytes]),
+            Location::Mapped(extent, offset) => describe(MAPPED, &[offset, extent.offset, extent.bytes]),
+            Location::Lent { address, ready, is_split } => {
+                describe(if is_split { SPLIT } else { LENT }, &[address, ready])
+            }
+        };
+        lane.store(slot + 8, at.ticket | form, Relaxed);
         // Release pairs with the Acquire in `Geometry::look`.
         lane.store(slot, label.stamp, Release);
 
@@ -261,23 +289,23 @@ impl Writer {
             if debt.read == debt.owed {
                 debt.read = self.head;
             }
-            debt.owed = room.ticket;
+            debt.owed = at.ticket;
         }
-        self.head = room.ticket;
-        self.next = room.ticket.wrapping_add(if form == IN_RING { self.geometry.gap_after(label) } else { 0 });
-        self.occupants[room.slot % MAX_SLOTS] = room.ticket;
-        room.ticket
+        self.head = at.ticket;
+        let gap = if let Location::Ring(_) = location { self.geometry.gap_after(label) } else { 0 };
+        self.next = at.ticket.wrapping_add(gap);
+        self.occupants[at.slot % MAX_SLOTS] = at.ticket;
     }
 
-    /// Where in the lane the ring's byte is that lies `bytes` into the next piece.
+    /// How far into the ring the byte is that lies `bytes` into the next piece.
     #[inline(always)]
-    pub fn offset_ahead(&self, bytes: usize) -> usize {
-        RING_AT + ((self.next as usize).wrapping_add(bytes) & (self.geometry.ring_bytes - 1))
+    pub fn position_ahead(&self, bytes: usize) -> usize {
+        (self.next as usize).wrapping_add(bytes) & (self.geometry.ring_bytes - 1)
     }
 
     /// Whether every piece up to `ticket` has been read.
     #[inline(always)]
-    pub fn has_been_read(&mut self, lanes: &[impl Words], ticket: u64) -> bool {
+    pub fn has_been_read(&mut self, lanes: &[Option<impl Words>], ticket: u64) -> bool {
         !is_before(self.frontier, ticket) || !is_before(self.refresh(lanes), ticket)
     }
 
@@ -287,11 +315,11 @@ impl Writer {
     }
 
     #[inline(never)]
-    fn refresh(&mut self, lanes: &[impl Words]) -> u64 {
+    fn refresh(&mut self, lanes: &[Option<impl Words>]) -> u64 {
         self.frontier = self.head;
         for (debt, lane) in self.debts.iter_mut().zip(lanes).filter(|(debt, _)| debt.read != debt.owed) {
             // Acquire pairs with the Release in `acknowledge`.
-            let read = lane.load(ACKS_AT + self.index * 8, Acquire);
+            let read = lane.as_ref().map_or(debt.read, |lane| lane.load(ACKS_AT + self.index * 8, Acquire));
             if is_before(debt.read, read) && !is_before(debt.owed, read) {
                 debt.read = read;
             }

@@ -4,11 +4,11 @@
 //! and bisection finds where, however far an eager sender has run on since.
 
 use super::message::{Answer, Cause, MAX_AWAITED, Message, Offer, Question};
-use super::needs::{Need, What};
 use crate::engine::Engine;
 use crate::engine::channel::Channel;
-use crate::engine::history::Entry;
-use crate::engine::signature::Signature;
+use crate::executor::{Need, What};
+use crate::notes::Entry;
+use crate::signature::{Purpose, Signature};
 use crate::{Error, ErrorKind};
 use allhands_coll::shape::Rank;
 use allhands_transport::WorldRank;
@@ -27,13 +27,13 @@ pub(super) struct Search {
 impl Search {
     /// Starts one if the two differ by call `number`.
     fn new(own: &Channel, rank: Rank, number: u64, theirs: Option<Entry>) -> Option<Self> {
-        let (mine, theirs) = own.own_history().entry(number).zip(theirs)?;
-        let (low, signatures) = (own.own_history().first_remembered().min(number), [mine.signature, theirs.signature]);
+        let (mine, theirs) = own.entry(number).zip(theirs)?;
+        let (low, signatures) = (own.first_remembered().min(number), [mine.signature, theirs.signature]);
         // An inter-team's bystanders do not know the root, so its hashes leave that out.
         let roots_differ = match signatures.map(Signature::root) {
             [Some(mine), Some(theirs)] => mine != theirs,
             [Some(root), None] => root == rank,
-            [None, root] => root == Some(own.planner.members.rank),
+            [None, root] => root == Some(own.members.rank),
         };
         (mine.hash != theirs.hash || roots_differ).then_some(Self { rank, low, high: number, signatures })
     }
@@ -54,7 +54,7 @@ impl Search {
 impl Channel {
     /// `call 812 on team world: rank 2 called this, rank 0 called that`. The higher rank leads, so that both say the same.
     fn mismatch(&self, number: u64, rank: Rank, [mine, theirs]: [String; 2]) -> Error {
-        let mut sides = [(self.planner.members.rank, mine), (rank, theirs)];
+        let mut sides = [(self.members.rank, mine), (rank, theirs)];
         sides.sort();
         let [low, high] = sides.map(|(rank, call)| format!("rank {rank} called {call}"));
         let text = format!("{}: {high}, {low}", self.describe(number));
@@ -63,10 +63,21 @@ impl Channel {
 
     fn verdict(&self, search: &Search) -> Error {
         let Search { rank, high, signatures, .. } = *search;
-        if signatures[0] != signatures[1] {
-            return self.mismatch(high, rank, signatures.map(|it| it.to_string()));
+        let (call, own) = (self.describe(high), self.members.rank);
+        if signatures[0].differs_only_in_algorithm(signatures[1]) {
+            let (low, high, signature) = (own.min(rank), own.max(rank), signatures[0]);
+            let text = format!(
+                "{call}, {signature}: ranks {high} and {low} would run it differently, because their elements differ \
+                 in size or they force different algorithms; give all ranks the same"
+            );
+            return Error::new(ErrorKind::Mismatch, text).blaming(self.world_rank(rank));
+        } else if signatures[0] != signatures[1] {
+            let mut calls = signatures.map(|it| it.to_string());
+            for (call, _) in calls.iter_mut().zip(signatures).filter(|(_, it)| it.purpose() == Some(Purpose::Free)) {
+                call.push_str(" (it freed the team or finalized without making the call)");
+            }
+            return self.mismatch(high, rank, calls);
         }
-        let (call, own) = (self.describe(high), self.planner.members.rank);
         let text = format!(
             "{call}: ranks {own} and {rank} made different calls before this one, too long ago to say which; \
              ALLHANDS_STRICT=1 reports them at once"
@@ -109,9 +120,9 @@ impl Engine {
     /// Asks a rank of another node about call `number`, unless it still owes an answer.
     pub(super) fn ask(&mut self, index: usize, rank: Rank, number: u64) {
         let channel = &self.channels[index];
-        if !self.watch.asked.contains(&(channel.id, channel.world_rank(rank))) {
+        if !self.watch.asked.contains(&(channel.id(), channel.world_rank(rank))) {
             let offer = offer_to(rank, &self.channels[index].needs(&mut self.devices));
-            self.question(index, rank, Question { channel: self.channels[index].id, number, offer, claim: None });
+            self.question(index, rank, Question { channel: self.channels[index].id(), number, offer, claim: None });
         }
     }
 
@@ -123,9 +134,9 @@ impl Engine {
 
     /// The channel and the rank that a message is about and from, if this rank has such a channel with that peer.
     pub(super) fn locate(&self, id: u64, peer: WorldRank) -> Option<(usize, Rank)> {
-        let index = self.index_of(id)?;
+        let index = *self.far_channels.get(&id)?;
         let channel = &self.channels[index];
-        Some((index, channel.rank_of(peer).filter(|&rank| channel.is_far(rank))?))
+        Some((index, channel.members.rank_of(peer).filter(|&rank| channel.is_far(rank))?))
     }
 
     pub(super) fn answer(&mut self, peer: WorldRank, question: &Question) {
@@ -135,7 +146,7 @@ impl Engine {
             let needs = channel.needs(&mut self.devices);
             answer.entered = channel.entered;
             answer.number = question.number.min(channel.entered.saturating_sub(1));
-            answer.entry = channel.own_history().entry(answer.number);
+            answer.entry = channel.entry(answer.number);
             answer.offer = offer_to(rank, &needs);
             answer.awaited = needs.iter().map(|need| need.rank).take(MAX_AWAITED).collect();
             if let Some(number) = question.claim {
@@ -155,7 +166,7 @@ impl Engine {
         let channel = &mut self.channels[index];
         channel.count_answer(rank, &answer);
 
-        let (own, mut search) = (&*channel, channel.vigil.search);
+        let (own, mut search) = (&*channel, channel.watch.search);
         match &mut search {
             Some(search) if search.rank == rank && search.next() == Some(answer.number) => {
                 search.narrow(own, answer.number, answer.entry);
@@ -168,7 +179,7 @@ impl Engine {
                 None => return,
             },
         }
-        channel.vigil.search = search;
+        channel.watch.search = search;
         match search.map(|search| (search, search.next())) {
             Some((_, Some(middle))) => self.ask(index, rank, middle),
             Some((search, None)) => self.conclude(index, &search),
@@ -189,10 +200,10 @@ impl Engine {
     /// Fails the oldest call, whose ranks agree on all but the length of a message between two of them.
     pub(super) fn fail_on_length(&mut self, index: usize, need: &Need, theirs: u64) {
         let channel = &self.channels[index];
-        let run = channel.queue.front().expect("only a call has needs");
+        let run = channel.oldest().expect("only a call has needs");
         let sends = |bytes, to| format!("{} sending {bytes} bytes to rank {to}", run.signature);
         let expects = |bytes, from| format!("{} expecting {bytes} bytes from rank {from}", run.signature);
-        let own = channel.planner.members.rank;
+        let own = channel.members.rank;
         let sides = match need.what {
             What::Data => [expects(need.bytes, need.rank), sends(theirs, own)],
             What::Grant | What::Attention => [sends(need.bytes, need.rank), expects(theirs, own)],

@@ -1,6 +1,6 @@
 //! What the watches of different nodes say to each other.
 
-use crate::engine::history::Entry;
+use crate::notes::Entry;
 use crate::{Error, ErrorKind};
 use allhands_coll::shape::Rank;
 use allhands_transport::WorldRank;

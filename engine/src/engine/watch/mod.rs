@@ -1,7 +1,7 @@
 //! Looking into calls that do not move.
 //!
 //! The fast path only makes sure that mismatched data is never consumed, so every failure first shows as a call that
-//! *stands still*. A look at such a call works out what it lacks (`needs`), and then asks in turn:
+//! *stands still*. A look at such a call works out what it lacks, and then asks in turn:
 //!
 //! 1. Has somebody already found a cause (`poison`)?
 //! 2. Did a peer make different calls (`compare`)?
@@ -12,21 +12,21 @@
 
 mod compare;
 mod message;
-mod needs;
 mod poison;
 mod stall;
 mod windows;
 
 use super::Engine;
 use super::channel::Channel;
-use super::history::{Entry, History};
+use super::channel::Phase;
+use crate::executor::Need;
+use crate::notes::{Entry, Notes};
 use crate::{Error, ErrorKind};
 use allhands_coll::shape::Rank;
 use allhands_transport::WorldRank;
 use allhands_transport::job::Launcher;
 use allhands_transport::network::Event;
 use message::{Cause, Message};
-use needs::Need;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
@@ -63,9 +63,11 @@ pub(super) struct Watch {
 
 /// What the watch remembers of a channel.
 #[derive(Default)]
-pub(super) struct Vigil {
-    /// For a persistent call: its team's channel, and the call there that made it.
-    pub(super) parent: Option<(u64, u64)>,
+pub(super) struct ChannelWatch {
+    /// For a persistent call: the index and identifier of its team's channel, and the call there that made it.
+    pub(super) parent: Option<(usize, u64, u64)>,
+    /// Whether it was opened after the program had ended, so that ranks that have finalized may yet enter its calls.
+    is_late: bool,
     /// Why the team failed, as far as this rank has heard. Its own calls may not have come to that yet.
     cause: Option<Cause>,
     /// Whether the channel has failed but the network may still touch its callers' buffers.
@@ -92,34 +94,28 @@ struct Standstill {
     census: Option<stall::Census>,
 }
 
+impl ChannelWatch {
+    pub(super) fn new(is_late: bool) -> Self {
+        Self { is_late, ..Self::default() }
+    }
+}
+
 impl Channel {
-    fn own_history(&self) -> History<'_> {
-        History(self.executor.lane.notes(), self.depth)
-    }
-
     fn world_rank(&self, rank: Rank) -> WorldRank {
-        self.planner.members.world[rank as usize]
-    }
-
-    fn rank_of(&self, peer: WorldRank) -> Option<Rank> {
-        self.planner.members.world.iter().position(|&member| member == peer).map(|rank| rank as Rank)
+        self.members.world_rank(rank)
     }
 
     fn is_far(&self, rank: Rank) -> bool {
-        !self.planner.members.placement.same_node(self.planner.members.rank, rank)
-    }
-
-    fn oldest(&self) -> Option<u64> {
-        self.queue.front().map(|run| run.number)
+        !self.members.placement.same_node(self.members.rank, rank)
     }
 
     /// Whether its only call is a closing one that nobody waits for.
     fn is_in_background(&self) -> bool {
-        self.is_closing && !self.is_awaited && self.queue.len() == 1
+        self.phase == Phase::Closing && !self.is_awaited && self.queue.len() == 1
     }
 
     fn standstill(&mut self) -> &mut Standstill {
-        self.vigil.standstill.get_or_insert_default()
+        self.watch.standstill.get_or_insert_default()
     }
 }
 
@@ -127,7 +123,8 @@ impl Engine {
     /// Looks into the calls that have not moved for a while. The engine reads no clock, so waiters pass the time in.
     pub fn watch(&mut self, now: Instant) {
         let gap = self.watch.last_round.map_or(TICK, |last| now.saturating_duration_since(last));
-        if gap < TICK {
+        // A round visits every channel with work, so with very many it is rarer.
+        if gap < TICK * (1 + self.listed.len() as u32 / 4096) {
             return;
         }
         self.watch.last_round = Some(now);
@@ -145,11 +142,11 @@ impl Engine {
     /// How long a channel has stood still, if a look at it is due.
     fn time_to_look(&mut self, index: usize) -> Option<Duration> {
         let (channel, clock) = (&mut self.channels[index], self.watch.clock);
-        let mark = (channel.oldest()?, channel.executor.pieces);
+        let mark = (channel.oldest()?.number, channel.executor.pieces);
         let is_leisurely = channel.is_in_background() && !self.watch.is_finishing;
-        let standstill = channel.vigil.standstill.take().filter(|it| it.mark == mark);
+        let standstill = channel.watch.standstill.take().filter(|it| it.mark == mark);
         let fresh = || Standstill { mark, start: clock, ..Default::default() };
-        let standstill = channel.vigil.standstill.insert(standstill.unwrap_or_else(fresh));
+        let standstill = channel.watch.standstill.insert(standstill.unwrap_or_else(fresh));
         let interval = if is_leisurely { BACKGROUND_INTERVAL } else { LOOK_INTERVAL };
         let waited = clock - standstill.start;
         (waited >= standstill.last_look.map_or(FIRST_LOOK, |last| last + interval)).then_some(waited)
@@ -158,25 +155,27 @@ impl Engine {
     #[cold]
     fn look(&mut self, index: usize, waited: Duration) {
         let channel = &mut self.channels[index];
-        let run = channel.queue.front().expect("a call stands still");
+        let run = channel.oldest().expect("a call stands still");
         let (oldest, entry) = (run.number, Entry { hash: run.hash, signature: run.signature });
-        channel.own_history().pin(oldest, entry);
+        channel.notes().pin(oldest, entry);
         let is_first = channel.standstill().last_look.replace(waited).is_none();
 
         // A persistent call that ranks made differently is best explained by its team's calls, so those come first.
-        let parent = channel.vigil.parent.and_then(|(id, number)| Some((self.index_of(id)?, number)));
+        let parent = channel.watch.parent.filter(|&(at, id, _)| self.channels.get(at).is_some_and(|it| it.id() == id));
+        let parent = parent.map(|(index, _, number)| (index, number));
         let subjects: Vec<(usize, u64)> = parent.into_iter().chain([(index, oldest)]).collect();
         for &(subject, number) in &subjects {
             self.gather_cause(subject);
             self.compare_with_mates(subject, number);
             // Calls before the one that failed get some time to end well.
-            let cause = self.channels[subject].vigil.cause.as_ref();
+            let cause = self.channels[subject].watch.cause.as_ref();
             if let Some(error) = cause.filter(|it| number >= it.call || waited >= PATIENCE).map(Cause::error) {
                 return self.poison(index, error);
             }
         }
 
-        let needs = self.channels[index].needs_in_detail(&mut self.devices);
+        let mut needs = self.channels[index].needs(&mut self.devices);
+        needs.iter_mut().for_each(|need| need.look_up_length(&mut self.devices));
         if let Some((need, theirs)) = needs.iter().find_map(|need| Some((need, need.other_length()?))) {
             return self.fail_on_length(index, need, theirs);
         }
@@ -229,9 +228,16 @@ impl Engine {
         if channel.is_far(rank) {
             return self.devices.link.as_ref()?.loss(peer).map(Error::from);
         }
-        let place = channel.executor.lane.node_index(channel.planner.members.mate(rank) as usize);
-        let cause = || format!("world rank {peer} is lost: its process {} has ended", self.node().pid(place));
-        (!self.node().is_alive(place)).then(|| Error::new(ErrorKind::Lost, cause()).blaming(peer))
+        let (lanes, lane, mate) =
+            (&self.devices.lanes, &channel.executor.ports.lane, channel.members.mate(rank) as usize);
+        let on_node = lane.node_index(mate);
+        // One that had opened the channel has entered its last call, which is compared like any other.
+        if !channel.watch.is_late && lanes.has_finalized(on_node) && lanes.notes_of(lane, mate).is_none() {
+            let cause = format!("world rank {peer} finalized without making the call");
+            return Some(Error::new(ErrorKind::Mismatch, cause).blaming(peer));
+        }
+        let cause = || format!("world rank {peer} is lost: its process {} has ended", self.node().pid(on_node));
+        (!self.node().is_alive(on_node)).then(|| Error::new(ErrorKind::Lost, cause()).blaming(peer))
     }
 
     /// Takes a control message, signal, token or loss that the link left to the layers above it.
@@ -255,18 +261,14 @@ impl Engine {
         }
     }
 
-    fn index_of(&self, id: u64) -> Option<usize> {
-        self.channels.iter().find(|(_, channel)| channel.id == id).map(|(index, _)| index)
-    }
-
     /// A channel's other ranks on this node, each with its notes if it has opened the channel.
-    fn mates(&self, index: usize) -> impl Iterator<Item = (Rank, Option<History<'_>>)> {
+    fn mates(&self, index: usize) -> impl Iterator<Item = (Rank, Option<Notes<'_>>)> {
         let channel = &self.channels[index];
-        let members = &channel.planner.members;
+        let members = &channel.members;
         let mates = members.placement.node_mates(members.rank).iter().copied().enumerate();
-        mates.filter(|&(_, rank)| rank != members.rank).map(|(mate, rank)| {
-            (rank, self.devices.lanes.notes_of(&channel.executor.lane, mate).map(|notes| History(notes, channel.depth)))
-        })
+        mates
+            .filter(|&(_, rank)| rank != members.rank)
+            .map(|(mate, rank)| (rank, self.devices.lanes.notes_of(&channel.executor.ports.lane, mate).map(Notes)))
     }
 
     /// Polling reports a dead peer or a dead endpoint, so errors need no handling here or in [`Engine::probe`].

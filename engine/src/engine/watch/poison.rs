@@ -58,19 +58,18 @@ impl Engine {
     pub(in crate::engine) fn announce(&mut self, index: usize, first: u64, error: Error) -> Error {
         self.gather_cause(index);
         // Peers that give up or leave because of a failure are not its cause.
-        let known = self.channels[index].vigil.cause.as_ref();
+        let known = self.channels[index].watch.cause.as_ref();
         let known = known.filter(|_| error.kind() == ErrorKind::Lost && error.peer().is_some());
         let error = known.map_or(error, Cause::error);
         self.learn(index, Cause::new(first, &error, self.rank), None);
-        self.channels[index].vigil.holds_buffers = true;
+        self.channels[index].watch.holds_buffers = true;
         self.watch.news.holding.push((index, None));
-        self.release_buffers(false);
         error
     }
 
     /// Adopts a cause that a node mate has posted, or that arrived before the channel was opened.
     pub(super) fn gather_cause(&mut self, index: usize) {
-        let early = self.watch.news.early.remove(&self.channels[index].id);
+        let early = self.watch.news.early.remove(&self.channels[index].id());
         let mut posted = self.mates(index).filter_map(|(_, history)| match Message::decode(&history?.cause()?)? {
             Message::Notice { cause, .. } => Some(cause),
             _ => None,
@@ -85,13 +84,13 @@ impl Engine {
     /// Keeps a channel's first cause and passes it on, except to the peer that it came from.
     pub(super) fn learn(&mut self, index: usize, cause: Cause, source: Option<WorldRank>) {
         let channel = &mut self.channels[index];
-        if channel.vigil.cause.is_some() {
+        if channel.watch.cause.is_some() {
             return;
         }
-        channel.vigil.cause = Some(cause.clone());
-        channel.own_history().post_cause(&Message::Notice { channel: channel.id, cause }.encode());
+        channel.watch.cause = Some(cause.clone());
+        channel.notes().post_cause(&Message::Notice { channel: channel.id(), cause }.encode());
 
-        let (own, size) = (u64::from(channel.planner.members.rank), channel.planner.members.world.len() as u64);
+        let (own, size) = (u64::from(channel.members.rank), channel.members.size() as u64);
         let distances = (1..NEIGHBOURHOOD.into()).chain((NEIGHBOURHOOD.ilog2()..32).map(|power| 1u64 << power));
         let around = distances.filter(|&distance| distance < size).flat_map(|it| [own + it, own + size - it]);
         let far = around.map(|rank| (rank % size) as Rank).filter(|&rank| channel.is_far(rank));
@@ -102,12 +101,12 @@ impl Engine {
     /// Sends a channel's cause, if it has one, to a rank of another node.
     pub(super) fn tell(&mut self, index: usize, peer: WorldRank) {
         let (channel, news) = (&self.channels[index], &mut self.watch.news);
-        if let Some(cause) = &channel.vigil.cause
+        if let Some(cause) = &channel.watch.cause
             && !news.is_lost(peer)
-            && news.unconfirmed.insert((channel.id, peer))
+            && news.unconfirmed.insert((channel.id(), peer))
         {
             news.last_probe = None;
-            self.send(peer, &Message::Notice { channel: channel.id, cause: cause.clone() });
+            self.send(peer, &Message::Notice { channel: channel.id(), cause: cause.clone() });
         }
     }
 
@@ -151,9 +150,10 @@ impl Engine {
         for (index, since) in std::mem::take(&mut self.watch.news.holding) {
             let channel = &mut self.channels[index];
             let is_overdue = since.is_some_and(|since| self.watch.clock >= since + HOLD);
-            if all || is_overdue || self.watch.news.is_confirmed(channel.id) {
-                self.devices.link.iter_mut().for_each(|link| link.abandon(channel.id));
-                channel.vigil.holds_buffers = false;
+            if all || is_overdue || self.watch.news.is_confirmed(channel.id()) {
+                self.devices.link.iter_mut().for_each(|link| link.abandon(channel.id()));
+                channel.watch.holds_buffers = false;
+                channel.executor.drop_workspace();
             } else {
                 self.watch.news.holding.push((index, since));
             }

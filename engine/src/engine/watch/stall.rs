@@ -5,9 +5,9 @@
 
 use super::LOOK_INTERVAL;
 use super::message::{Answer, Question};
-use super::needs::Need;
 use crate::engine::Engine;
 use crate::engine::channel::Channel;
+use crate::executor::Need;
 use crate::{Error, ErrorKind};
 use allhands_coll::shape::Rank;
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,18 +36,18 @@ pub(super) struct Census {
 impl Channel {
     /// Takes note that `rank` offers to report the stall of call `number`.
     pub(super) fn note_claim(&mut self, rank: Rank, number: u64) {
-        let (is_new, own) = (self.vigil.claims.insert(rank, number) != Some(number), self.planner.members.rank);
+        let (is_new, own) = (self.watch.claims.insert(rank, number) != Some(number), self.members.rank);
         // Eager senders stand still in later calls than their receivers, so any fresh claim is about this stall.
-        if let Some(standstill) = self.vigil.standstill.as_mut().filter(|_| is_new) {
+        if let Some(standstill) = self.watch.standstill.as_mut().filter(|_| is_new) {
             standstill.is_reported = true;
             standstill.census.iter_mut().for_each(|census| census.is_outranked |= rank < own);
         }
     }
 
     pub(super) fn count_answer(&mut self, rank: Rank, answer: &Answer) {
-        if let Some(census) = self.vigil.standstill.as_mut().and_then(|it| it.census.as_mut()) {
+        if let Some(census) = self.watch.standstill.as_mut().and_then(|it| it.census.as_mut()) {
             census.entered.insert(rank, answer.entered);
-            census.awaited.extend(answer.awaited.iter().filter(|&&it| it < self.planner.members.placement.size()));
+            census.awaited.extend(answer.awaited.iter().filter(|&&it| it < self.members.placement.size()));
         }
     }
 }
@@ -65,12 +65,11 @@ impl Engine {
         let number = channel.standstill().mark.0;
         claims.into_iter().for_each(|(rank, number)| channel.note_claim(rank, number));
         if is_first_look {
-            channel.standstill().is_reported = channel.vigil.claims.values().any(|&claimed| claimed == number);
+            channel.standstill().is_reported = channel.watch.claims.values().any(|&claimed| claimed == number);
         }
         // A census of other nodes costs a message to each rank, so higher ranks leave lower ones time to be first.
-        let spans_nodes = channel.planner.members.placement.nodes().len() > 1;
-        let turn =
-            if spans_nodes { LOOK_INTERVAL * (channel.planner.members.rank + 1).ilog2() } else { Duration::ZERO };
+        let spans_nodes = channel.members.placement.nodes().len() > 1;
+        let turn = if spans_nodes { LOOK_INTERVAL * (channel.members.rank + 1).ilog2() } else { Duration::ZERO };
         let is_due = |limit: Option<Duration>| limit.is_some_and(|limit| waited >= limit + turn);
         let standstill = channel.standstill();
         if let Some(census) = standstill.census.take_if(|census| waited >= census.end) {
@@ -86,13 +85,13 @@ impl Engine {
     fn begin_census(&mut self, index: usize, number: u64, waited: Duration, is_claim: bool) {
         let channel = &mut self.channels[index];
         if is_claim {
-            channel.own_history().claim(number);
-            channel.vigil.claims.insert(channel.planner.members.rank, number);
+            channel.notes().claim(number);
+            channel.watch.claims.insert(channel.members.rank, number);
             channel.standstill().is_reported = true;
         }
-        let far: Vec<Rank> = (0..channel.planner.members.placement.size()).filter(|&it| channel.is_far(it)).collect();
+        let far: Vec<Rank> = (0..channel.members.placement.size()).filter(|&it| channel.is_far(it)).collect();
         let end = if far.is_empty() { waited } else { waited + CENSUS_TIME };
-        let (id, entered, awaited) = (channel.id, BTreeMap::new(), BTreeSet::new());
+        let (id, entered, awaited) = (channel.id(), BTreeMap::new(), BTreeSet::new());
         channel.standstill().census = Some(Census { end, is_claim, is_outranked: false, entered, awaited });
         for rank in far {
             self.question(
@@ -110,7 +109,7 @@ impl Engine {
         let (culprit, finding) = self.finding(index, number, needs, census);
         let channel = &self.channels[index];
         let limit = if census.is_claim { self.config.stall } else { self.config.timeout };
-        let (seconds, run) = (limit.unwrap_or_default().as_secs_f64(), &channel.queue[0]);
+        let (seconds, run) = (limit.unwrap_or_default().as_secs_f64(), &channel.queue[0].run);
         let call = format!("{}, {}", channel.describe(number), run.signature);
         if census.is_claim {
             let report = format!("allhands: {call}, has waited {seconds} s and waits on. {finding}\n");
@@ -131,12 +130,12 @@ impl Engine {
         let mates = self.mates(index).map(|(rank, history)| (rank, history.map_or(0, |it| it.entered())));
         let entered: BTreeMap<Rank, u64> = mates.chain(census.entered.clone()).collect();
         let awaited: BTreeSet<Rank> = needs.iter().map(|need| need.rank).chain(census.awaited.clone()).collect();
-        let others = (0..channel.planner.members.placement.size()).filter(|&it| it != channel.planner.members.rank);
+        let others = (0..channel.members.placement.size()).filter(|&it| it != channel.members.rank);
         let silent: BTreeSet<Rank> = others.filter(|rank| !entered.contains_key(rank)).collect();
 
         // A rank of another node answers only from inside the library. Where some ranks may finish before others have
         // entered, its silence counts against it only if somebody waits for it, or nothing else explains the stall.
-        let needs_everyone = channel.queue[0].signature.collective().is_some_and(|it| {
+        let needs_everyone = channel.queue[0].run.signature.collective().is_some_and(|it| {
             use allhands_coll::shape::Collective::{Exscan, Scan};
             !it.is_rooted() && !matches!(it, Scan | Exscan)
         });
@@ -151,7 +150,7 @@ impl Engine {
         }
         let is_waiting = |rank: &Rank| {
             let mut mates = self.mates(index);
-            *rank == channel.planner.members.rank
+            *rank == channel.members.rank
                 || census.entered.contains_key(rank)
                 || mates.any(|(mate, history)| mate == *rank && history.and_then(|it| it.pinned()) >= Some(number))
         };

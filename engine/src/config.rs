@@ -1,5 +1,6 @@
 //! The engine's settings and bounds.
 
+use crate::way::Way;
 use allhands_coll::selection::{Forced, LaneSizes, MAX_SCRATCH, MIN_PULL, Policy, Tuning};
 use allhands_coll::shape::Order;
 use allhands_transport::settings::{Environment, Scope, parse_flag, parse_number, parse_seconds, parse_word};
@@ -30,20 +31,26 @@ pub struct Config {
     pub trace: Option<PathBuf>,
     /// A timeline takes no more events once it is this long.
     pub trace_bytes: usize,
+    /// The way of all long messages inside a node. Without it, the fastest is found by measuring.
+    pub copy: Option<Way>,
     /// The teams and persistent calls that may be open at once.
     pub max_channels: usize,
     /// A call that would need more scratch runs on one slice of its data after another.
     pub scratch_bytes: usize,
     /// The longest piece, whatever selection asks for.
     pub max_chunk: usize,
-    /// The shortest piece that is pulled.
+    /// The shortest message that is long: it is timed, and may be lent to its readers.
     pub min_pull: usize,
     /// The largest network lane, a power of two.
     pub max_lane_bytes: usize,
-    /// The operations that a team's cached plans may hold between them, and its cached programs too.
+    /// The instructions that the plans of a small team may hold between them. Each 1,024 ranks add as many.
     pub cached_ops: usize,
     /// Where the slots of a new lane are counted from.
     pub first_slot: u64,
+    /// Whether short instructions take the specialised copies of the step function. No result may depend on it.
+    pub specialises: bool,
+    /// Nanoseconds, by a clock that a node's ranks share.
+    pub clock: fn() -> u64,
     /// The lanes in shared memory.
     pub node: shm::ring::Geometry,
     /// The lanes between nodes.
@@ -60,6 +67,7 @@ impl Config {
     /// Reads the engine's variables.
     pub fn read(environment: &mut Environment) -> allhands_transport::Result<Self> {
         let orders = [("fixed", Order::Fixed), ("any", Order::Any)];
+        let ways: Vec<_> = [("auto", None)].into_iter().chain(Way::ALL.map(|(name, way)| (name, Some(way)))).collect();
         let teams = |text: &str| match parse_number(text)? {
             count @ 1..=0x10_0000 => Ok(count),
             _ => Err("expected 1 to 1048576".to_owned()),
@@ -77,6 +85,7 @@ impl Config {
             report: environment.get("ALLHANDS_REPORT", Scope::Shared, "0", parse_flag)?,
             trace: environment.optional("ALLHANDS_TRACE", Scope::Local, |text| Ok(PathBuf::from(text)))?,
             max_channels: environment.get("ALLHANDS_MAX_TEAMS", Scope::Shared, "4096", teams)?,
+            copy: environment.get("ALLHANDS_COPY", Scope::Shared, "auto", |text| parse_word(text, &ways))?,
             trace_bytes: 32 << 20,
             scratch_bytes: MAX_SCRATCH as usize,
             max_chunk: shm::ring::MAX_RING_BYTES,
@@ -84,6 +93,8 @@ impl Config {
             max_lane_bytes: link::wire::MAX_LANE_BYTES,
             cached_ops: 1 << 13,
             first_slot: 0,
+            specialises: true,
+            clock: monotonic_nanoseconds,
             node: shm::ring::Geometry::default(),
             link: link::Geometry::default(),
         })
@@ -110,7 +121,7 @@ impl Config {
             max_lane_bytes: 512,
             cached_ops: 16,
             first_slot: u64::MAX - 2,
-            node: shm::ring::Geometry { slots: 1, ring_bytes: 256, first_ticket: 0u64.wrapping_sub(1024) },
+            node: shm::ring::Geometry { slots: 1, ring_bytes: 256, rings: 1, first_ticket: 0u64.wrapping_sub(1024) },
             link: link::Geometry { spare_bytes: 0, first_position: 0u64.wrapping_sub(1024) },
             ..self
         }
@@ -135,4 +146,9 @@ fn read_policy(environment: &mut Environment) -> allhands_transport::Result<Poli
         eager: |ranks, is_pinned| link::eager_limit(link::lane_bytes(ranks as usize, is_pinned)),
     };
     Ok(Policy::new(forced, tuning.unwrap_or_default(), lanes))
+}
+
+fn monotonic_nanoseconds() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

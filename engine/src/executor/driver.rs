@@ -1,0 +1,347 @@
+//! Which piece comes next, in blocking, non-blocking and persistent calls alike.
+//!
+//! A short call's instructions run in program order. A long call, or a short one that is held up, runs the instructions
+//! of each round side by side, in whatever order the program allows and the peers' data permits.
+
+use super::step::{Frame, Piece, Step};
+use super::stopwatch::Stopwatch;
+use super::{Cursor, Devices, Ports, Workspace};
+use crate::Result;
+use crate::plan::{Instruction, Operands, Run, Source, Target};
+use crate::signature::mix;
+use crate::way::Way;
+use allhands_transport::link::eager_limit;
+use allhands_transport::shm::Lane;
+use std::ops::Range;
+use std::ptr::null_mut;
+
+/// About what a core's own caches hold.
+const CACHED_BYTES: usize = 1 << 20;
+/// The most of its ring that a rank makes ready for its next call. More gained nothing.
+const MAX_PREPARED_BYTES: usize = 32 << 10;
+
+/// How long [`Executor::advance`] may wait for a piece.
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    /// Polls, beyond the first.
+    pub(crate) spins: u32,
+    /// Whether a short call that is still held up should then look past the piece that holds it.
+    pub(crate) looks_ahead: bool,
+}
+
+/// A channel's ports, and the state of its oldest call.
+pub(crate) struct Executor {
+    pub(crate) ports: Ports,
+    /// Counts the pieces done, so that a watcher can tell motion from a stall.
+    pub(crate) pieces: u64,
+    pub(super) pass: u64,
+    /// The first instruction that is not done.
+    pub(super) next: usize,
+    /// The instructions of the current round, if it is run side by side.
+    pub(super) round: Range<usize>,
+    pub(super) workspace: Option<Box<Workspace>>,
+    stopwatch: Stopwatch,
+}
+
+impl Executor {
+    pub(crate) fn new(id: u64, lane: Lane, lane_bytes: usize) -> Self {
+        let (edges, eager_limit) = (Default::default(), eager_limit(lane_bytes));
+        let ports = Ports { id, lane, lane_bytes, eager_limit, edges, lent_near: None, has_lent_far: false };
+        Self { ports, pieces: 0, pass: 0, next: 0, round: 0..0, workspace: None, stopwatch: Stopwatch::default() }
+    }
+
+    /// Frees the scratch of a call that failed, once the network cannot touch it any more.
+    pub(crate) fn drop_workspace(&mut self) {
+        self.workspace = None;
+    }
+
+    /// Does what can be done of the channel's oldest call, and says whether it is over.
+    ///
+    /// # Safety
+    /// The run's buffers are as its plan needs them.
+    #[inline(always)]
+    pub(crate) unsafe fn advance(&mut self, run: &Run, devices: &mut Devices, patience: Patience) -> Result<bool> {
+        let lowered = &*run.plan.lowered;
+        let scratch =
+            lowered.scratch_end().map_or(Ok(null_mut()), |end| self.borrow_scratch(run.mark(end), devices))?;
+        let far_below = if lowered.uses_network { self.ports.eager_limit + 1 } else { usize::MAX };
+        let short_below = run.plan.short_below.min(far_below);
+        // SAFETY: the caller's promise, and the scratch is as long as the marks say.
+        unsafe {
+            loop {
+                let is_short = run.bytes < short_below;
+                if is_short && self.round.is_empty() {
+                    match self.run_in_order(run, scratch, short_below, devices, patience.spins)? {
+                        Stop::End => break,
+                        Stop::HeldUp if !patience.looks_ahead || lowered.round_of(self.next).end == self.next + 1 => {
+                            return Ok(false);
+                        }
+                        Stop::HeldUp | Stop::Long => {}
+                    }
+                }
+                match self.run_round(run, scratch, devices, patience.spins)? {
+                    Stop::End => break,
+                    Stop::HeldUp => return Ok(false),
+                    Stop::Long => {}
+                }
+            }
+        }
+        if lowered.uses_network && !self.has_left(run, devices)? {
+            return Ok(false);
+        } else if self.workspace.is_some() {
+            self.finish(run, devices);
+        }
+        self.next = 0;
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn borrow_scratch(&mut self, bytes: usize, devices: &mut Devices) -> Result<*mut u8> {
+        self.workspace.get_or_insert_with(|| devices.workspaces.pop().unwrap_or_default()).scratch.reserve(bytes)
+    }
+
+    /// # Safety
+    /// The run's buffers and `scratch` are as its plan needs them.
+    #[inline(always)]
+    unsafe fn run_in_order(
+        &mut self,
+        run: &Run,
+        scratch: *mut u8,
+        short_below: usize,
+        devices: &mut Devices,
+        spins: u32,
+    ) -> Result<Stop> {
+        let is_special = devices.specialises && run.patterns[0].is_none() && run.patterns[1].is_none();
+        let (frame, instructions) = (&Frame::whole(run, scratch), &run.plan.lowered.instructions);
+        let mut next = self.next;
+        let stop = loop {
+            let Some(instruction) = instructions.get(next) else { break Stop::End };
+            let piece = Piece::whole(run.length(instruction), spins);
+            if piece.bytes >= short_below {
+                break Stop::Long;
+            }
+            // SAFETY: the caller's promise, and program order is one of the orders that a program allows.
+            let is_done = unsafe {
+                match is_special {
+                    true => Step { run, frame, ports: &mut self.ports, devices }.run_short(instruction, piece),
+                    false => Step { run, frame, ports: &mut self.ports, devices }.run_any(instruction, piece, &mut 0),
+                }
+            };
+            if !is_done? {
+                break Stop::HeldUp;
+            }
+            next += 1;
+        };
+        self.pieces += (next - self.next) as u64;
+        self.next = next;
+        Ok(stop)
+    }
+
+    /// The run as its current pass sees it, and that pass's frame.
+    pub(super) fn current_pass<'a>(&self, run: &Run<'a>, scratch: *mut u8) -> (Run<'a>, Frame) {
+        let (mut pass, mut frame) = (*run, Frame { way: self.stopwatch.way, ..Frame::whole(run, scratch) });
+        if let (passes, Some(slice)) = run.passes() {
+            let is_last = self.pass + 1 == passes;
+            pass.marks = &run.marks[usize::from(is_last) * run.marks.len() / 2..];
+            pass.hash = mix(run.hash, !self.pass);
+            pass.first_slot = run.first_slot.wrapping_add(self.pass * u64::from(run.plan.lowered.program.slots));
+            frame.shift = slice * self.pass as usize;
+            if !run.is_elementwise() {
+                (frame.chunk, frame.block) = (slice.min(run.bytes - frame.shift), Some(run.bytes));
+            }
+        }
+        (pass, frame)
+    }
+
+    /// Runs the current round side by side. [`Stop::Long`] means that it is over, and that another follows.
+    ///
+    /// # Safety
+    /// As for [`Executor::run_in_order`].
+    #[inline(never)]
+    unsafe fn run_round(
+        &mut self,
+        whole: &Run,
+        scratch: *mut u8,
+        devices: &mut Devices,
+        patience: u32,
+    ) -> Result<Stop> {
+        let lowered = &*whole.plan.lowered;
+        if self.round.is_empty() && self.next == lowered.instructions.len() {
+            if self.pass + 1 == whole.passes().0 {
+                return Ok(Stop::End);
+            }
+            (self.pass, self.next) = (self.pass + 1, 0);
+        }
+        let mut workspace = self.workspace.take().or_else(|| devices.workspaces.pop()).unwrap_or_default();
+        self.stopwatch.start(whole, &self.ports.lane, devices);
+        let (run, frame) = self.current_pass(whole, scratch);
+        if self.round.is_empty() && !lowered.instructions.is_empty() {
+            self.round = lowered.round_of(self.next);
+            let cursor = |index: usize| {
+                let pieces = run.length(&lowered.instructions[index]).div_ceil(frame.chunk).max(1) as u64;
+                Cursor { pieces, done: u64::from(index < self.next), ahead: 0 }
+            };
+            workspace.cursors.clear();
+            workspace.cursors.extend(self.round.clone().map(cursor));
+        }
+        // SAFETY: the caller's promise.
+        let stop = unsafe { self.sweep_round(&run, &frame, &mut workspace.cursors, devices, patience) };
+        self.workspace = Some(workspace);
+        stop
+    }
+
+    /// # Safety
+    /// The frame's buffers are as the pass needs them.
+    unsafe fn sweep_round(
+        &mut self,
+        run: &Run,
+        frame: &Frame,
+        cursors: &mut [Cursor],
+        devices: &mut Devices,
+        patience: u32,
+    ) -> Result<Stop> {
+        // Sweeps do not poll the network, so a call that uses it must not stay here. A short one has had its polls.
+        let is_patient =
+            !run.plan.lowered.uses_network && (self.stopwatch.is_running() || self.next == self.round.start);
+        let mut spins = if is_patient { patience } else { 0 };
+        loop {
+            let before = self.pieces;
+            // SAFETY: the caller's promise.
+            let mut sweep = |wanted| unsafe { self.sweep(run, frame, cursors, devices, wanted) };
+            if frame.way.lends() {
+                // Lending costs nothing, and lets the peers go at their own pace. Long copies only fill the waits: made
+                // early, they would push what the peers are about to read out of the cache.
+                while sweep(Wanted::Sends)? {}
+                _ = sweep(Wanted::AllButLongCopies)? || sweep(Wanted::All)?;
+            } else {
+                sweep(Wanted::All)?;
+            }
+            if frame.way == Way::Split && self.ports.lent_near.is_some() {
+                devices.lanes.help(&mut self.ports.lane)?;
+            }
+            if self.next == self.round.end && self.has_its_memory_back(run, devices)? {
+                self.round = 0..0;
+                return Ok(Stop::Long);
+            } else if self.pieces != before && !run.plan.lowered.uses_network {
+                spins = patience;
+            } else if spins > 0 {
+                spins -= 1;
+            } else if self.pieces == before {
+                return Ok(Stop::HeldUp);
+            }
+        }
+    }
+
+    /// Offers each unfinished instruction of the round that is `wanted` one piece, and says whether any took it.
+    ///
+    /// # Safety
+    /// As for [`Executor::sweep_round`].
+    unsafe fn sweep(
+        &mut self,
+        run: &Run,
+        frame: &Frame,
+        cursors: &mut [Cursor],
+        devices: &mut Devices,
+        wanted: Wanted,
+    ) -> Result<bool> {
+        let (lowered, first, before) = (&*run.plan.lowered, self.round.start, self.pieces);
+        let mut step = Step { run, frame, ports: &mut self.ports, devices };
+        for index in self.next..self.round.end {
+            let (instruction, cursor) = (&lowered.instructions[index], cursors[index - first]);
+            let total = run.length(instruction);
+            if lowered.uses_network && cursor.done < cursor.pieces {
+                // SAFETY: the caller's promise.
+                unsafe { step.grant(instruction, total, &mut cursors[index - first]) }?;
+            }
+            let of = |other: u32| cursors[other as usize - first];
+            if cursor.done < cursor.pieces
+                && wanted.includes(instruction, total)
+                && lowered.program.may_advance(index as u32, cursor.done, |it| of(it).pieces, |it| of(it).done)
+            {
+                let (piece, cursor) = (frame.piece(cursor.done, total), &mut cursors[index - first]);
+                // SAFETY: the caller's promise, and the program allows the piece.
+                if unsafe { step.run_any(instruction, piece, &mut cursor.ahead) }? {
+                    cursor.done += 1;
+                    self.pieces += 1;
+                }
+            }
+            if index == self.next && cursors[index - first].done == cursor.pieces {
+                self.next += 1;
+            }
+        }
+        Ok(self.pieces != before)
+    }
+
+    /// Whether the peers are done with what the round lent them.
+    fn has_its_memory_back(&mut self, run: &Run, devices: &mut Devices) -> Result<bool> {
+        let ports = &mut self.ports;
+        if let Some(ticket) = ports.lent_near
+            && devices.lanes.has_been_read(&mut ports.lane, ticket)?
+        {
+            ports.lent_near = None;
+        }
+        ports.has_lent_far = ports.has_lent_far
+            && run.plan.lowered.instructions[self.round.clone()]
+                .iter()
+                .any(|it| matches!(&it.target, Target::Far(far) if !ports.is_settled(far, devices.link())));
+        Ok(ports.lent_near.is_none() && !ports.has_lent_far)
+    }
+
+    /// Whether all that the call sends will arrive even if this rank now leaves the library, after at most one poll.
+    #[inline(never)]
+    fn has_left(&self, run: &Run, devices: &mut Devices) -> Result<bool> {
+        let (link, targets) = (devices.link(), &run.plan.lowered.far_targets);
+        for is_last_try in [false, true] {
+            if link.drain()? && targets.iter().all(|far| self.ports.is_settled(far, link)) {
+                return Ok(true);
+            } else if is_last_try || !link.poll_quietly() {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    /// Ends a call that had a workspace, as every long one has.
+    #[inline(never)]
+    fn finish(&mut self, run: &Run, devices: &mut Devices) {
+        if self.stopwatch.stop(run, &self.ports.lane, devices) == Some(Way::Ring) && run.plan.lowered.only_sends {
+            // It is done well before its readers, and spends that time on the cache misses that would otherwise hold
+            // up its next call's first pieces.
+            devices.lanes.prepare_ring(&self.ports.lane, run.bytes.min(MAX_PREPARED_BYTES));
+        }
+        self.workspace.take().into_iter().for_each(|workspace| devices.take_back(workspace));
+        self.pass = 0;
+    }
+}
+
+/// Why the driver stopped.
+enum Stop {
+    End,
+    HeldUp,
+    /// What comes next is not for program order.
+    Long,
+}
+
+/// Which instructions a sweep is for.
+#[derive(Clone, Copy)]
+enum Wanted {
+    All,
+    /// Those that only send this rank's memory to node mates.
+    Sends,
+    /// All but those that copy more within this rank than stays in the cache.
+    AllButLongCopies,
+}
+
+impl Wanted {
+    #[inline(always)]
+    fn includes(self, instruction: &Instruction, bytes: usize) -> bool {
+        let is_own = matches!(instruction.operands, Operands::One(Source::Local(_)));
+        match self {
+            Self::All => true,
+            Self::Sends => is_own && matches!(instruction.target, Target::Near(_)),
+            Self::AllButLongCopies => {
+                !(is_own && matches!(instruction.target, Target::Local(_)) && bytes > CACHED_BYTES)
+            }
+        }
+    }
+}

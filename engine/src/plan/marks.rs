@@ -1,0 +1,64 @@
+//! A call's table of byte offsets, and the recipe that fills it.
+//!
+//! Mark 0 is zero. The marks of the caller's blocks follow, and then those of scratch.
+//!
+//! - Where blocks are equal, or are the parts of a vector, the table has only the block boundaries that this rank's
+//!   steps name, so filling it takes time in proportion to those steps and not to the team.
+//! - Where blocks are *listed*, each buffer has a running sum of their lengths, and their starts.
+//! - A mark of scratch is an earlier mark plus the length of some of the caller's blocks.
+
+use super::Mark;
+
+/// Where the running sums of a buffer's listed blocks start, for a team of `ranks`. Their starts follow.
+#[inline(always)]
+pub(super) fn sums_of(buffer: usize, ranks: usize) -> usize {
+    1 + buffer * (2 * ranks + 1)
+}
+
+/// The mark `base`, plus the distance between two others.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sum {
+    pub(super) base: Mark,
+    pub(super) extent: [Mark; 2],
+}
+
+#[derive(Debug)]
+pub(super) struct Recipe {
+    /// The marks that are there before this is followed: zero, and those of listed blocks.
+    pub(super) given: usize,
+    /// The number of equal blocks that lie before each of the next marks.
+    pub(super) boundaries: Box<[u32]>,
+    /// Into how many blocks the call's bytes are split.
+    pub(super) parts: usize,
+    /// The marks of scratch. The last is its end.
+    pub(super) sums: Box<[Sum]>,
+}
+
+impl Recipe {
+    #[inline(always)]
+    pub(super) fn marks(&self) -> usize {
+        self.given + self.boundaries.len() + self.sums.len()
+    }
+
+    #[inline(always)]
+    pub(super) fn scratch_end(&self) -> Option<Mark> {
+        (!self.sums.is_empty()).then(|| self.marks() as Mark - 1)
+    }
+
+    /// Completes the table for a vector or blocks of `bytes`. The first parts of a vector take a `grain` more each,
+    /// until none is left over.
+    #[inline(always)]
+    pub(super) fn fill(&self, marks: &mut [usize], bytes: usize, grain: usize) {
+        let boundaries = marks[self.given..].iter_mut().zip(&self.boundaries);
+        if self.parts == 1 {
+            // Opaque, or the compiler sets up vector code that takes longer than the usual one or two turns.
+            boundaries.for_each(|(mark, &blocks)| *mark = std::hint::black_box(blocks as usize * bytes));
+        } else {
+            let (each, over) = (bytes / grain / self.parts, bytes / grain % self.parts);
+            boundaries.for_each(|(mark, &parts)| *mark = (parts as usize * each + over.min(parts as usize)) * grain);
+        }
+        for (index, Sum { base, extent: [start, end] }) in (self.given + self.boundaries.len()..).zip(&self.sums) {
+            marks[index] = marks[*base as usize].saturating_add(marks[*end as usize] - marks[*start as usize]);
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Checking a call's counts, and measuring it.
+
+use super::marks::sums_of;
+use crate::call::{Blocks, Call, Irregular};
+use crate::members::Members;
+use crate::signature::mix;
+use crate::{Error, Result};
+use allhands_coll::shape::{Collective, Collective::*, Holds, Rank};
+use std::ops::Range;
+
+/// So many blocks of up to this size as a team can have ranks still fit the address space.
+const SURELY_FITS: usize = 1 << 38;
+
+/// What the caller's two buffers are for on this rank.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sides {
+    pub(super) collective: Collective,
+    /// A team rank, or zero where there is none.
+    pub(super) root: Rank,
+    /// What the schedule's input and output hold, where it has them.
+    pub(super) holds: [Option<Holds>; 2],
+    /// Whether the caller's output is the only buffer.
+    pub(super) in_place: bool,
+}
+
+impl Sides {
+    #[inline(always)]
+    pub(super) fn new(call: &Call, members: &Members) -> Result<Self> {
+        let collective = call.shape.collective;
+        let root = if collective.is_rooted() { members.resolve_root(call.shape.root)? } else { 0 };
+        let (is_root, faces_root) = (root == members.rank, members.partners().contains(&root));
+        let mut holds = collective.buffers(is_root, faces_root, members.rank == 0 && !call.in_place);
+        let in_place = call.in_place && !matches!(collective, Barrier | Bcast);
+        if in_place && members.placement.is_inter() {
+            return Err(Error::argument("an inter-team cannot work in place; give an input and an output"));
+        } else if in_place && collective.is_rooted() && !is_root {
+            return Err(Error::argument("only the root may work in place; give the other ranks their own buffer"));
+        } else if in_place && !collective.overlays() {
+            holds = [None, if matches!(collective, Scatter | Scatterv) { holds[0] } else { holds[1] }];
+        }
+        Ok(Self { collective, root, holds, in_place })
+    }
+
+    /// The buffer whose listed blocks give their sizes to those of the input or of the output.
+    pub(super) fn sizes_of(&self, is_output: bool) -> usize {
+        let own = usize::from(is_output);
+        if self.holds[own] == Some(Holds::Many) { own } else { 1 - own }
+    }
+}
+
+/// What a call's counts come to.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Size {
+    /// The bytes of the vector or of the largest block. All ranks agree on it unless the counts are private.
+    pub(crate) bytes: usize,
+    /// The sizes that all ranks must share, as one number, if the collective has any.
+    pub(super) shared: u64,
+    /// If the blocks are listed in the call's marks, the bytes that the input and the output must have.
+    pub(super) listed: Option<[usize; 2]>,
+}
+
+impl Size {
+    /// Measures a call. If its blocks are not all alike, they are listed in `marks`.
+    #[inline(always)]
+    pub(crate) fn of(call: &Call, members: &Members, marks: &mut Vec<usize>) -> Result<Self> {
+        let collective = call.shape.collective;
+        match call.count.checked_mul(if collective == Barrier { 0 } else { call.element_bytes }) {
+            Some(bytes @ ..=SURELY_FITS) if call.irregular.is_none() && !collective.is_vector() => {
+                Ok(Self { bytes, shared: bytes as u64, listed: None })
+            }
+            _ => Self::of_any(call, members, marks),
+        }
+    }
+
+    #[inline(never)]
+    fn of_any(call: &Call, members: &Members, marks: &mut Vec<usize>) -> Result<Self> {
+        let (sides, partners, ranks) = (Sides::new(call, members)?, members.partners(), members.size());
+        let (collective, is_inter) = (sides.collective, members.placement.is_inter());
+        let equal = Irregular { input: Blocks::Equal(call.count), output: Blocks::Equal(call.count) };
+        let Irregular { input, output } = call.irregular.unwrap_or(&equal);
+        let blocks = [input, if sides.in_place && matches!(collective, Scatter | Scatterv) { input } else { output }];
+        let is_listed = (collective.is_vector() || is_inter) && sides.holds.contains(&Some(Holds::Many));
+        if is_listed && marks.len() < sums_of(2, ranks) {
+            marks.resize(sums_of(2, ranks), 0);
+        }
+
+        // For each buffer: its largest block, this rank's own, and how far it reaches.
+        let (mut largest, mut own, mut needs) = ([0; 2], [None; 2], [0; 2]);
+        for (buffer, name) in [(0, "input"), (1, "output")] {
+            match (sides.holds[buffer], *blocks[buffer]) {
+                (None, _) => {}
+                // In place, a reduce-scatter's result is as long as its own block of the input.
+                (Some(Holds::One), _) if sides.in_place && collective.overlays() => {}
+                (Some(holds), Blocks::Equal(count)) => {
+                    let bytes = product(count, call.element_bytes)?;
+                    let many = if holds == Holds::Many { partners.len() } else { 1 };
+                    (largest[buffer], own[buffer], needs[buffer]) = (bytes, Some(bytes), product(many, bytes)?);
+                    if is_listed && holds == Holds::Many {
+                        let (sums, starts) = columns(marks, buffer, ranks, &partners);
+                        (0..).zip(sums).for_each(|(index, sum)| *sum = index * bytes);
+                        (0..).zip(starts).for_each(|(index, start)| *start = index * bytes);
+                    }
+                }
+                (_, Blocks::Each { displacements: Some(_), .. }) if collective == ReduceScatter => {
+                    return Err(Error::argument("it takes counts but no displacements"));
+                }
+                (Some(Holds::Many), Blocks::Each { counts, displacements }) if collective.is_vector() => {
+                    let (sums, starts) = columns(marks, buffer, ranks, &partners);
+                    let listing = list(name, counts, displacements, call.element_bytes, sums, starts)?;
+                    if buffer == 1 && !listing.ascends {
+                        refuse_overlap(marks, ranks, &partners)?;
+                    }
+                    (largest[buffer], needs[buffer]) = (listing.largest, listing.reach);
+                    own[buffer] = counts.get(members.rank as usize).map(|count| count * call.element_bytes);
+                }
+                _ => return Err(Error::argument(format_args!("the {name} takes one count, not one for each rank"))),
+            }
+        }
+        if let [Some(sent), Some(received)] = own
+            && sent != received
+            && (!is_inter || collective == Allreduce)
+        {
+            let cause = format!("this rank's own block is {sent} bytes in the input but {received} in the output");
+            return Err(Error::argument(cause));
+        }
+        if is_listed && is_inter {
+            list_own_group(marks, &sides, members, largest);
+        }
+
+        let bytes = largest[0].max(largest[1]);
+        let shared = match collective {
+            Allgatherv | ReduceScatter if !is_inter => {
+                let sums = &marks[sums_of(sides.sizes_of(true), ranks)..][1..=ranks];
+                // Summed and not chained, so that the processor overlaps the products.
+                (0u64..).zip(sums).fold(0u64, |digest, (rank, &sum)| digest.wrapping_add(mix(rank << 40, sum as u64)))
+                    >> 1
+            }
+            _ => bytes as u64,
+        };
+        Ok(Self { bytes, shared, listed: is_listed.then_some(needs) })
+    }
+}
+
+#[inline(always)]
+fn product(count: usize, factor: usize) -> Result<usize> {
+    count.checked_mul(factor).filter(|&bytes| bytes <= isize::MAX as usize).ok_or_else(|| {
+        Error::argument(format_args!("a size overflows: {count} times {factor} bytes is more than memory can hold"))
+    })
+}
+
+/// The running sums of the partners' blocks in a buffer, of which there is one more, and their starts.
+#[inline(always)]
+fn columns<'a>(
+    marks: &'a mut [usize],
+    buffer: usize,
+    ranks: usize,
+    partners: &Range<Rank>,
+) -> (&'a mut [usize], &'a mut [usize]) {
+    let (sums, starts) = marks[sums_of(buffer, ranks)..].split_at_mut(ranks + 1);
+    let (first, end) = (partners.start as usize, partners.end as usize);
+    (&mut sums[first..=end], &mut starts[first..end])
+}
+
+/// The listed blocks of a buffer that are not empty.
+pub(super) fn listed_blocks(
+    marks: &[usize],
+    buffer: usize,
+    ranks: usize,
+    partners: Range<Rank>,
+) -> impl Iterator<Item = Range<usize>> {
+    partners.map(move |rank| listed_block(marks, buffer, ranks, rank as usize)).filter(|block| !block.is_empty())
+}
+
+fn listed_block(marks: &[usize], buffer: usize, ranks: usize, rank: usize) -> Range<usize> {
+    let (sums, starts) = marks[sums_of(buffer, ranks)..].split_at(ranks + 1);
+    starts[rank]..starts[rank] + (sums[rank + 1] - sums[rank])
+}
+
+struct Listing {
+    largest: usize,
+    /// The end of the block that ends last.
+    reach: usize,
+    /// Whether each block starts where the earlier ones have ended, or later.
+    ascends: bool,
+}
+
+#[inline(always)]
+fn list(
+    name: &str,
+    counts: &[usize],
+    displacements: Option<&[usize]>,
+    element_bytes: usize,
+    sums: &mut [usize],
+    starts: &mut [usize],
+) -> Result<Listing> {
+    let ranks = starts.len();
+    for (what, given) in [("counts", counts.len()), ("displacements", displacements.map_or(ranks, <[_]>::len))] {
+        if given != ranks {
+            let cause = format!("the {name} has {given} {what}; give one for each of {ranks} ranks");
+            return Err(Error::argument(cause));
+        }
+    }
+    // In elements. The products may wrap, but then so do those that are checked at the end.
+    let (mut total, mut largest, mut reach, mut ascends) = (0usize, 0, 0, true);
+    sums[0] = 0;
+    for (rank, ((&count, sum), start)) in counts.iter().zip(&mut sums[1..]).zip(starts).enumerate() {
+        let first = if count == 0 { reach } else { displacements.map_or(total, |displacements| displacements[rank]) };
+        ascends &= first >= reach;
+        (total, largest) = (total.saturating_add(count), largest.max(count));
+        reach = reach.max(first.saturating_add(count));
+        (*sum, *start) = (total.wrapping_mul(element_bytes), first.wrapping_mul(element_bytes));
+    }
+    product(total.max(reach), element_bytes)?;
+    Ok(Listing { largest: largest * element_bytes, reach: reach * element_bytes, ascends })
+}
+
+/// Sorts the output's blocks in the spare end of the table, which spares an allocation.
+#[cold]
+fn refuse_overlap(marks: &mut Vec<usize>, ranks: usize, partners: &Range<Rank>) -> Result<()> {
+    marks.resize(marks.len().max(sums_of(2, ranks) + ranks), 0);
+    let (marks, order) = marks.split_at_mut(sums_of(2, ranks));
+    let block = |rank: &usize| listed_block(marks, 1, ranks, *rank);
+    let filled = partners.clone().map(|rank| rank as usize).filter(|rank| !block(rank).is_empty());
+    let count = order.iter_mut().zip(filled).map(|(entry, rank)| *entry = rank).count();
+    order[..count].sort_unstable_by_key(|rank| (block(rank).start, *rank));
+    let Some(pair) = order[..count].windows(2).find(|pair| block(&pair[0]).end > block(&pair[1]).start) else {
+        return Ok(());
+    };
+    let [one, other] = [pair[0], pair[1]].map(|rank| rank - partners.start as usize);
+    let cause = format!("the output blocks of ranks {one} and {other} overlap; mend their counts or displacements");
+    Err(Error::argument(cause))
+}
+
+/// An inter-team's schedules also name the blocks of this rank's own group, which are as long as its own.
+#[cold]
+fn list_own_group(marks: &mut [usize], sides: &Sides, members: &Members, largest: [usize; 2]) {
+    let (group, ranks) = (members.own_group(), members.size());
+    let one = sides.holds.iter().position(|holds| *holds == Some(Holds::One));
+    for buffer in (0..2).filter(|&buffer| sides.holds[buffer] == Some(Holds::Many)) {
+        let (sums, each) = (&mut marks[sums_of(buffer, ranks)..][..=ranks], largest[one.unwrap_or(buffer)]);
+        let (first, end) = (group.start as usize, group.end as usize);
+        let base = if first == 0 { 0 } else { sums[first] };
+        let total = each.saturating_mul(group.len());
+        sums[end + 1..].iter_mut().for_each(|sum| *sum = sum.saturating_add(total));
+        (0usize..)
+            .zip(&mut sums[first..=end])
+            .for_each(|(index, sum)| *sum = base.saturating_add(index.saturating_mul(each)));
+    }
+}

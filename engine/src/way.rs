@@ -1,0 +1,116 @@
+//! The ways in which a long message crosses a node, and choosing among them by their measured times.
+//!
+//! No one way wins everywhere: it depends on the processor, on the size and on where the ranks run at the moment. The
+//! sender chooses and says so in each piece's slot, so ranks need not agree, and no bit of a result depends on it.
+
+/// How a long message gets to a node mate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Way {
+    /// The sender copies it into a ring, and the receiver copies it out.
+    #[default]
+    Ring,
+    /// The same, but the sender's stores bypass its caches.
+    Streaming,
+    /// The receiver reads the sender's buffer: in place if the library allocated it, and else through the kernel.
+    Pull,
+    /// The receiver pulls one half while the sender pushes the other.
+    Split,
+}
+
+impl Way {
+    /// Every way, with its name in `ALLHANDS_COPY`.
+    pub const ALL: [(&'static str, Self); 4] =
+        [("ring", Self::Ring), ("streaming", Self::Streaming), ("pull", Self::Pull), ("split", Self::Split)];
+
+    /// Whether the message stays in the sender's buffer.
+    #[inline(always)]
+    pub fn lends(self) -> bool {
+        matches!(self, Self::Pull | Self::Split)
+    }
+}
+
+/// The share of time that retrying one loser may cost.
+const RETRY_BUDGET: f32 = 0.01;
+/// The fewest calls between two trials of a loser, and the most.
+const RETRY_INTERVAL: [f32; 2] = [24.0, 1024.0];
+/// A winner whose time has changed by this factor may be a winner no more.
+const CHANGE: f32 = 1.3;
+/// The fewest calls between two retrials for that reason.
+const CHANGE_INTERVAL: u16 = 6;
+/// The calls of a trial. The first finds the caches as another way left them.
+const TRIAL_CALLS: u8 = 2;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Record {
+    /// Nanoseconds a byte, or zero before the first trial.
+    cost: f32,
+    /// The calls since it was last used.
+    idle: u16,
+    /// How many calls of a trial it is still owed.
+    owed: u8,
+}
+
+/// Chooses for the calls of one kind and size class.
+#[derive(Clone, Copy, Debug)]
+pub struct Chooser {
+    records: [Record; Way::ALL.len()],
+    /// How many ways, from the first on, are possible.
+    ways: u8,
+    winner: Way,
+    /// The winner's cost when it last beat the others, and its latest sample.
+    settled: f32,
+    latest: f32,
+}
+
+impl Chooser {
+    /// One that tries the ways up to `last` in turn.
+    pub fn new(last: Way) -> Self {
+        let records = [Record { owed: TRIAL_CALLS, ..Record::default() }; Way::ALL.len()];
+        Self { records, ways: last as u8 + 1, winner: Way::Ring, settled: 0.0, latest: 0.0 }
+    }
+
+    fn candidates(&self) -> impl Iterator<Item = Way> + use<> {
+        Way::ALL.into_iter().take(self.ways.into()).map(|(_, way)| way)
+    }
+
+    /// The way for the next call.
+    pub fn choose(&self) -> Way {
+        let owed = |way: &Way| self.records[*way as usize].owed;
+        // A trial that has begun comes first.
+        self.candidates().filter(|way| owed(way) > 0).min_by_key(owed).unwrap_or(self.winner)
+    }
+
+    /// Takes the time of a call that went `way`.
+    pub fn learn(&mut self, way: Way, nanoseconds: u64, bytes: usize) {
+        let sample = nanoseconds.max(1) as f32 / bytes as f32;
+        // Whatever else the machine does only adds time, so a slow call counts only if the one before was slow too.
+        let filtered = sample.min(std::mem::replace(&mut self.latest, sample));
+        self.records.iter_mut().for_each(|record| record.idle = record.idle.saturating_add(1));
+        let record = &mut self.records[way as usize];
+        let (was_idle, was_on_trial) = (std::mem::take(&mut record.idle) > 1, record.owed > 0);
+        record.owed = record.owed.saturating_sub(1);
+        match (was_on_trial, record.owed) {
+            (true, 0) => record.cost = if was_idle { sample } else { filtered },
+            (false, _) if !was_idle => record.cost += (filtered - record.cost) / 2.0,
+            _ => return,
+        }
+
+        let cost = |way: &Way| self.records[*way as usize].cost;
+        let tried = self.candidates().filter(|way| cost(way) > 0.0);
+        self.winner = tried.min_by(|one, other| cost(one).total_cmp(&cost(other))).unwrap_or(way);
+        let best = cost(&self.winner);
+        if was_on_trial {
+            self.settled = best;
+        }
+        let has_changed = best > self.settled * CHANGE || best * CHANGE < self.settled;
+        for loser in self.candidates().filter(|&it| it != self.winner) {
+            let record = &mut self.records[loser as usize];
+            // The worse a way was, the more rarely it is retried.
+            let interval = f32::from(TRIAL_CALLS) * (record.cost / best - 1.0) / RETRY_BUDGET;
+            let is_due = f32::from(record.idle) >= interval.clamp(RETRY_INTERVAL[0], RETRY_INTERVAL[1]);
+            if record.owed == 0 && (is_due || has_changed && record.idle >= CHANGE_INTERVAL) {
+                record.owed = TRIAL_CALLS;
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Where a rank's lanes are, and how its mates find them without a message.
+//!
+//! A rank's segment is a hash table of its open lanes, the list of its *shelves*, the first shelf, and its rings. A
+//! shelf holds some dozens of lanes. Further shelves are extents, which are made and mapped when they are first needed.
+//! The chains of the table run through the lanes' headers.
+
+use super::ring::{ACKS_AT, MAX_READERS, MAX_RING_BYTES, SLOT_BYTES, Words};
+use super::{MAX_RINGS, View};
+use crate::Result;
+use crate::node::{Extent, Mapping, Node};
+use std::cell::RefCell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// The word of a lane that holds its channel's identifier.
+const ID_AT: usize = 0;
+/// One more than the number of the next lane of its chain, or zero.
+const NEXT_AT: usize = 8;
+
+const CHAINS: usize = 2048;
+/// The word that is set once the rank's program has ended. It is where the first shelf would be listed.
+const FINALIZED_AT: usize = CHAINS * 8;
+const SHELF_BYTES: usize = 1 << 20;
+/// Parts of the segment start at multiples of the largest page size.
+const ALIGNMENT: usize = 64 << 10;
+
+/// An odd number of slots, so that the same word of many lanes does not fall into one set of the cache.
+const fn lane_bytes(mates: usize) -> usize {
+    ((ACKS_AT + mates * 8).div_ceil(SLOT_BYTES) | 1) * SLOT_BYTES
+}
+
+fn first_shelf_at(capacity: usize) -> usize {
+    let shelves = capacity.div_ceil(SHELF_BYTES / lane_bytes(MAX_READERS));
+    ((CHAINS + shelves) * 8).next_multiple_of(ALIGNMENT)
+}
+
+/// The length of the segment of a rank that may open `capacity` lanes.
+pub fn segment_bytes(capacity: usize) -> usize {
+    first_shelf_at(capacity) + SHELF_BYTES + MAX_RINGS * MAX_RING_BYTES
+}
+
+/// The directories of a node's ranks. A rank is named by its index in [`Node::ranks`], and a lane by its number.
+pub(super) struct Directory {
+    pub(super) node: Node,
+    pub(super) capacity: usize,
+    first_shelf_at: usize,
+    lane_bytes: usize,
+    lanes_per_shelf: usize,
+    /// Each rank's further shelves, as far as they are mapped here.
+    shelves: RefCell<Vec<Vec<Option<Mapping>>>>,
+}
+
+impl Directory {
+    pub(super) fn new(node: Node, capacity: usize) -> Self {
+        assert!(node.segment_bytes() >= segment_bytes(capacity), "the segments are too short");
+        let lane_bytes = lane_bytes(node.size().min(MAX_READERS));
+        let shelves = RefCell::new(std::iter::repeat_with(Vec::new).take(node.size()).collect());
+        let (first_shelf_at, lanes_per_shelf) = (first_shelf_at(capacity), SHELF_BYTES / lane_bytes);
+        Self { node, capacity, first_shelf_at, lane_bytes, lanes_per_shelf, shelves }
+    }
+
+    /// The start of a rank's rings.
+    #[inline(always)]
+    pub(super) fn rings(&self, rank: usize) -> *mut u8 {
+        self.node.segment(rank).wrapping_add(self.first_shelf_at + SHELF_BYTES)
+    }
+
+    /// Makes this rank's lane `number`, which is the first that it does not have yet.
+    pub(super) fn add(&self, number: usize) -> Result<View> {
+        let (own, shelf) = (self.node.index(), number / self.lanes_per_shelf);
+        if shelf > 0 && self.table(own).load((CHAINS + shelf) * 8, Relaxed) == 0 {
+            // The Release in `list` publishes it.
+            self.table(own).store((CHAINS + shelf) * 8, self.node.allocate(SHELF_BYTES)?.offset, Relaxed);
+        }
+        self.lane(own, number)
+    }
+
+    /// Lets the mates find this rank's lane `number` under `id`.
+    pub(super) fn list(&self, number: usize, lane: View, id: u64) {
+        let table = self.table(self.node.index());
+        lane.store(NEXT_AT, table.load(chain_of(id), Relaxed), Release);
+        // All three pair with the Acquires in `find`.
+        lane.store(ID_AT, id, Release);
+        table.store(chain_of(id), number as u64 + 1, Release);
+    }
+
+    /// Takes this rank's lane `number` out of its chain.
+    pub(super) fn unlist(&self, number: usize, lane: View, id: u64) {
+        let own = self.node.index();
+        let (mut holder, mut at) = (self.table(own), chain_of(id));
+        while let Some(next) = (holder.load(at, Relaxed) as usize).checked_sub(1).filter(|&next| next != number) {
+            (holder, at) = (self.lane(own, next).expect("a rank's own lanes are mapped"), NEXT_AT);
+        }
+        holder.store(at, lane.load(NEXT_AT, Relaxed), Release);
+    }
+
+    /// A rank's lane of channel `id`. It may be missed while that rank changes the chain, so whoever needs it polls.
+    pub(super) fn find(&self, rank: usize, id: u64) -> Result<Option<View>> {
+        let mut link = self.table(rank).load(chain_of(id), Acquire) as usize;
+        for _ in 0..self.capacity {
+            let Some(number) = link.checked_sub(1).filter(|&number| number < self.capacity) else { break };
+            let lane = self.lane(rank, number)?;
+            if lane.load(ID_AT, Acquire) == id {
+                return Ok(Some(lane));
+            }
+            link = lane.load(NEXT_AT, Acquire) as usize;
+        }
+        Ok(None)
+    }
+
+    pub(super) fn mark_finalized(&self) {
+        // Release pairs with the Acquire in `has_finalized`.
+        self.table(self.node.index()).store(FINALIZED_AT, 1, Release);
+    }
+
+    pub(super) fn has_finalized(&self, rank: usize) -> bool {
+        self.table(rank).load(FINALIZED_AT, Acquire) != 0
+    }
+
+    fn table(&self, rank: usize) -> View {
+        View::new(self.node.segment(rank))
+    }
+
+    fn lane(&self, rank: usize, number: usize) -> Result<View> {
+        if number < self.lanes_per_shelf {
+            return Ok(View::new(self.node.segment(rank).wrapping_add(self.first_shelf_at + number * self.lane_bytes)));
+        }
+        let (shelf, shelves) = (number / self.lanes_per_shelf, &mut self.shelves.borrow_mut()[rank]);
+        shelves.resize_with(shelves.len().max(shelf + 1), || None);
+        let mapping = match &mut shelves[shelf] {
+            Some(mapping) => mapping,
+            unmapped => {
+                let offset = self.table(rank).load((CHAINS + shelf) * 8, Relaxed);
+                unmapped.insert(self.node.map(rank, Extent { offset, bytes: SHELF_BYTES as u64 })?)
+            }
+        };
+        Ok(View::new(mapping.start().wrapping_add(number % self.lanes_per_shelf * self.lane_bytes)))
+    }
+}
+
+/// Identifiers are hashes already.
+fn chain_of(id: u64) -> usize {
+    id as usize % CHAINS * 8
+}

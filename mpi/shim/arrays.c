@@ -6,13 +6,6 @@
 
 #include <stdlib.h>
 
-/* MPI_Testall of MPICH before 4.1 aborts on a file's request beside an unfinished one, and MPI_Waitall does not. */
-#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000 && !defined(I_MPI_VERSION)
-enum { CAN_POLL_ALL = false };
-#else
-enum { CAN_POLL_ALL = true };
-#endif
-
 typedef int on_all(int count, MPI_Request requests[], int *is_over, MPI_Status statuses[]);
 typedef int on_any(int count, MPI_Request requests[], int *index, int *is_over, MPI_Status *status);
 typedef int on_some(int count, MPI_Request requests[], int *done, int indices[], MPI_Status statuses[]);
@@ -24,6 +17,12 @@ static bool any_ours(int count, const MPI_Request requests[]) {
     return false;
 }
 
+static void *allocate(int count, size_t bytes) {
+    void *array = calloc(count, bytes);
+    if (!array) PMPI_Abort(MPI_COMM_WORLD, MPI_ERR_NO_MEM);
+    return array;
+}
+
 static bool is_theirs(MPI_Request request) { return request != MPI_REQUEST_NULL && !find(request); }
 
 /* The copy for the host, or null if it has no request in the array. */
@@ -31,8 +30,7 @@ static MPI_Request *copy_theirs(int count, const MPI_Request requests[]) {
     int first = 0;
     while (first < count && !is_theirs(requests[first])) first++;
     if (first == count) return NULL;
-    MPI_Request *theirs = malloc(count * sizeof *theirs);
-    if (!theirs) PMPI_Abort(MPI_COMM_WORLD, MPI_ERR_NO_MEM);
+    MPI_Request *theirs = allocate(count, sizeof *theirs);
     for (int i = 0; i < count; i++) theirs[i] = i >= first && is_theirs(requests[i]) ? requests[i] : MPI_REQUEST_NULL;
     return theirs;
 }
@@ -93,13 +91,32 @@ static int report_all(int result, int count, MPI_Request requests[], bool looks,
     return result;
 }
 
+/* This polls with MPI_Testsome, because MPICH's MPI_Testall fails on requests that its MPI_Waitall completes: those of
+ * files in version 4, and of persistent collectives in version 5. */
 static int wait_all_theirs(int count, MPI_Request requests[], MPI_Status statuses[]) {
-    for (unsigned tests = 0; CAN_POLL_ALL && is_busy(); relax(&tests)) {
-        int is_over, code = PMPI_Testall(count, requests, &is_over, statuses);
-        if (code != MPI_SUCCESS || is_over) return code;
-        core_advance();
+    if (!is_busy() || count <= 0 || !requests) return PMPI_Waitall(count, requests, statuses);
+    MPI_Status *found = allocate(count, sizeof(MPI_Status) + sizeof(int));
+    /* MPICH 4 reports a persistent collective again and again, so what has completed is struck from a copy. */
+    MPI_Request *pending = copy_theirs(count, requests);
+    int *indices = (int *)(found + count), result = MPI_SUCCESS;
+    for (int i = 0; i < count && statuses != MPI_STATUSES_IGNORE; i++) {
+        set_empty(&statuses[i]);
+        statuses[i].MPI_ERROR = MPI_SUCCESS;
     }
-    return PMPI_Waitall(count, requests, statuses);
+    for (int done = 0; pending && done != MPI_UNDEFINED;) {
+        int code = MPI_Waitsome(count, pending, &done, indices, found), class = MPI_SUCCESS;
+        if (code != MPI_SUCCESS) PMPI_Error_class(result = code, &class);
+        if (class != MPI_SUCCESS && class != MPI_ERR_IN_STATUS) break;
+        for (int i = 0; done != MPI_UNDEFINED && i < done; i++) {
+            requests[indices[i]] = pending[indices[i]];
+            pending[indices[i]] = MPI_REQUEST_NULL;
+            if (code == MPI_SUCCESS) found[i].MPI_ERROR = MPI_SUCCESS;
+            if (statuses != MPI_STATUSES_IGNORE) statuses[indices[i]] = found[i];
+        }
+    }
+    free(pending);
+    free(found);
+    return result;
 }
 
 OUT_OF_LINE int wait_all(int count, MPI_Request requests[], MPI_Status statuses[]) {

@@ -47,7 +47,8 @@ static int add_object(struct dl_phdr_info *layout, size_t bytes, void *state) {
 static const Elf64_Phdr *segment_at(const struct object *object, Elf64_Word type, const void *address) {
     const struct dl_phdr_info *layout = &object->layout;
     for (const Elf64_Phdr *it = layout->dlpi_phdr; it < layout->dlpi_phdr + layout->dlpi_phnum; it++)
-        if (it->p_type == type && (!address || (uintptr_t)address - layout->dlpi_addr - it->p_vaddr < it->p_memsz)) return it;
+        if (it->p_type == type && (!address || (uintptr_t)address - layout->dlpi_addr - it->p_vaddr < it->p_memsz))
+            return it;
     return NULL;
 }
 
@@ -121,7 +122,8 @@ static void bind_imports(struct process *process, struct object *object, resolve
         for (size_t left = tag_value(object, tables[table][1]) / sizeof *it; left > 0; left--, it++) {
             const char *name = names + symbols[ELF64_R_SYM(it->r_info)].st_name;
             void *target = is_of_mpi(name) ? resolve(process, name, other) : NULL;
-            if (target) store(object, (uintptr_t *)(object->layout.dlpi_addr + it->r_offset), (uintptr_t)target + it->r_addend);
+            uintptr_t *slot = (uintptr_t *)(object->layout.dlpi_addr + it->r_offset);
+            if (target) store(object, slot, (uintptr_t)target + it->r_addend);
         }
     }
 }

@@ -59,8 +59,8 @@ int MPI_Sendrecv(const void *send, int send_count, MPI_Datatype send_type, int t
         return PMPI_Sendrecv(send, send_count, send_type, target, send_tag, receive, receive_count, receive_type, source,
                              receive_tag, comm, status);
     /* Nothing is sent if the receive has a wrong argument. */
-    int is_found, code = PMPI_Recv(receive, receive_count, receive_type, MPI_PROC_NULL, receive_tag, comm, MPI_STATUS_IGNORE);
-    if (code == MPI_SUCCESS) code = PMPI_Iprobe(source, receive_tag, comm, &is_found, MPI_STATUS_IGNORE);
+    int code = PMPI_Recv(receive, receive_count, receive_type, MPI_PROC_NULL, receive_tag, comm, MPI_STATUS_IGNORE);
+    if (code == MPI_SUCCESS) code = PMPI_Iprobe(source, receive_tag, comm, &(int){0}, MPI_STATUS_IGNORE);
     MPI_Request request;
     if (code == MPI_SUCCESS) code = PMPI_Isend(send, send_count, send_type, target, send_tag, comm, &request);
     if (code != MPI_SUCCESS) return code;

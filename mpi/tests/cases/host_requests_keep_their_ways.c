@@ -36,6 +36,55 @@ static void errors_stay_on_their_communicator(void) {
     MPI_Comm_free(&lenient);
 }
 
+/* Rank 0's barrier stays unfinished while it waits for a truncated message, a whole one and a null request. */
+static void statuses_are_in_place(void) {
+    MPI_Request barrier, requests[3] = {MPI_REQUEST_NULL};
+    MPI_Status statuses[3];
+    int message[4] = {0}, whole[4];
+    const MPI_Comm handlers[] = {WORLD, MPI_COMM_SELF};
+    for (int i = 0; i < LENGTH(handlers); i++) MPI_Comm_set_errhandler(handlers[i], MPI_ERRORS_RETURN);
+    if (me == 0) {
+        MPI_Ibarrier(WORLD, &barrier);
+        MPI_Irecv(message, 2, MPI_INT, 1, 2, WORLD, &requests[1]);
+        MPI_Irecv(whole, 4, MPI_INT, 1, MPI_ANY_TAG, WORLD, &requests[2]);
+        CHECK(class_of(MPI_Waitall(3, requests, statuses)) == MPI_ERR_IN_STATUS);
+        CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[0].MPI_TAG == MPI_ANY_TAG);
+        CHECK(class_of(statuses[1].MPI_ERROR) == MPI_ERR_TRUNCATE);
+        CHECK(statuses[2].MPI_ERROR == MPI_SUCCESS && statuses[2].MPI_TAG == 1 && requests[2] == MPI_REQUEST_NULL);
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+    } else {
+        for (int tag = 1; tag <= 2; tag++) MPI_Send(message, 4, MPI_INT, 0, tag, WORLD);
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Ibarrier(WORLD, &barrier);
+    }
+    MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+    for (int i = 0; i < LENGTH(handlers); i++) MPI_Comm_set_errhandler(handlers[i], MPI_ERRORS_ARE_FATAL);
+}
+
+static void add(void *left, void *right, int *count, MPI_Datatype *type) { *(int *)right += *(int *)left; }
+
+/* The layer leaves a persistent call with a user's operator to the host. */
+static void persistent_collective_of_the_host(void) {
+    MPI_Op op;
+    MPI_Request barrier, sum_request;
+    MPI_Comm other;
+    int one = 1, sum = 0;
+    MPI_Comm_dup(WORLD, &other);
+    MPI_Op_create(add, 1, &op);
+    INIT(Allreduce)(&one, &sum, 1, MPI_INT, op, other, MPI_INFO_NULL, &sum_request);
+    if (me == 0) MPI_Ibarrier(WORLD, &barrier);
+    MPI_Start(&sum_request);
+    if (me == 0) MPI_Waitall(1, &sum_request, (MPI_Status[1]){0});
+    else MPI_Wait(&sum_request, MPI_STATUS_IGNORE);
+    CHECK(sum == ranks);
+    MPI_Barrier(other);
+    if (me != 0) MPI_Ibarrier(WORLD, &barrier);
+    MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+    MPI_Request_free(&sum_request);
+    MPI_Op_free(&op);
+    MPI_Comm_free(&other);
+}
+
 static void complete_both(int way, MPI_Request requests[2]) {
     MPI_Status statuses[2];
     int is_over, indices[2];
@@ -82,6 +131,8 @@ static void host_moves_between_quick_calls(void) {
 int main(void) {
     start_mpi();
     errors_stay_on_their_communicator();
+    statuses_are_in_place();
+    persistent_collective_of_the_host();
     file_requests_complete();
     host_moves_between_quick_calls();
     return MPI_Finalize();

@@ -1,5 +1,6 @@
 //! The cost model, the selector and the settings that steer them.
 
+mod figures;
 mod model;
 mod search;
 mod selector;

@@ -39,6 +39,8 @@ pub(super) enum Phase {
     Closing,
 }
 
+/// The fields that every call uses come first, and stay together.
+#[repr(C)]
 pub(super) struct Channel {
     pub(super) executor: Executor,
     /// The calls that are not over, oldest first.
@@ -144,7 +146,7 @@ impl Channel {
     ) -> Result<()> {
         while let Some(Queued { run, caller }) = self.queue.front() {
             // SAFETY: whoever started the call promised that its buffers stay valid until it is over.
-            let mut advance = || unsafe { advance_saved(&mut self.executor, run, devices, patience) };
+            let mut advance = || unsafe { self.executor.advance(&run.run(), devices, patience) };
             let is_over = match caller {
                 Some(caller) if run.operator.as_ref().is_some_and(|it| it.stays_on_its_thread()) => {
                     caller.is_this_thread() && advance()?
@@ -173,17 +175,4 @@ impl Channel {
     pub(super) fn describe(&self, number: u64) -> String {
         format!("call {} on team {}", number + 1, self.name)
     }
-}
-
-/// # Safety
-/// As for [`Executor::advance`].
-#[inline(never)]
-unsafe fn advance_saved(
-    executor: &mut Executor,
-    run: &SavedRun,
-    devices: &mut Devices,
-    patience: Patience,
-) -> Result<bool> {
-    // SAFETY: the caller's promise.
-    unsafe { executor.advance(&run.run(), devices, patience) }
 }

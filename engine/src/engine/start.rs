@@ -5,7 +5,7 @@ use super::{CallId, ChannelId, Engine};
 use crate::Result;
 use crate::call::Call;
 use crate::caller::Caller;
-use crate::executor::{Devices, Patience};
+use crate::executor::Devices;
 use crate::plan::{Plan, Run, Size};
 use crate::signature::Purpose;
 use std::rc::Rc;
@@ -142,7 +142,7 @@ impl Channel {
     ) -> Result<bool> {
         let outcome = match self.queue.len() < queue_from {
             // SAFETY: the caller's promise.
-            true => unsafe { self.executor.advance(run, devices, Patience { spins, looks_ahead: false }) },
+            true => unsafe { self.executor.begin(run, devices, spins) },
             false => Ok(false),
         };
         if !matches!(outcome, Ok(true)) {

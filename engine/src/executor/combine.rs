@@ -87,7 +87,8 @@ impl Tiles {
         &mut self,
         run: &Run,
         into: *mut u8,
-        [(left, _), (right, _)]: [(*const u8, u8); 2],
+        left: *const u8,
+        right: *const u8,
         bytes: usize,
     ) -> Result<()> {
         let (tile, spare) = (tile_for(run.plan.grain).0, self.memory.reserve(0)?);
@@ -154,6 +155,10 @@ unsafe fn apply(
             // A user's operator overwrites its right operand, so it gets a copy.
             let result = if into.cast_const() == left { spare } else { into };
             copy(right, result);
+            if bytes > allhands_kernels::copy::SHORT && into.cast_const() != left {
+                // Its loop may be too slow to keep many misses in flight, and the left operand may be another core's.
+                allhands_transport::shm::prefetch(left, bytes);
+            }
             // SAFETY: the caller's promise.
             unsafe { operator.apply(left, result, bytes) }.map_err(|reason| Error::new(ErrorKind::Operator, reason))?;
             copy(result, into);

@@ -55,11 +55,32 @@ impl Executor {
         self.workspace = None;
     }
 
+    /// As [`Executor::advance`] for a call that has not been advanced yet, with what most calls need compiled in place.
+    ///
+    /// # Safety
+    /// As for [`Executor::advance`].
+    #[inline(always)]
+    pub(crate) unsafe fn begin(&mut self, run: &Run, devices: &mut Devices, spins: u32) -> Result<bool> {
+        if run.bytes < run.plan.simple_below && run.has_no_gaps() {
+            // SAFETY: the caller's promise, and such a plan has no scratch.
+            match unsafe { self.run_in_order::<true>(run, null_mut(), run.plan.simple_below, devices, spins) }? {
+                Stop::End => {
+                    self.next = 0;
+                    return Ok(true);
+                }
+                Stop::HeldUp => return Ok(false),
+                Stop::Long => {}
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.advance(run, devices, Patience { spins, looks_ahead: false }) }
+    }
+
     /// Does what can be done of the channel's oldest call, and says whether it is over.
     ///
     /// # Safety
     /// The run's buffers are as its plan needs them.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) unsafe fn advance(&mut self, run: &Run, devices: &mut Devices, patience: Patience) -> Result<bool> {
         let lowered = &*run.plan.lowered;
         let scratch =
@@ -71,7 +92,11 @@ impl Executor {
             loop {
                 let is_short = run.bytes < short_below;
                 if is_short && self.round.is_empty() {
-                    match self.run_in_order(run, scratch, short_below, devices, patience.spins)? {
+                    let stop = match devices.specialises && run.has_no_gaps() {
+                        true => self.run_in_order::<true>(run, scratch, short_below, devices, patience.spins),
+                        false => self.run_in_order::<false>(run, scratch, short_below, devices, patience.spins),
+                    };
+                    match stop? {
                         Stop::End => break,
                         Stop::HeldUp if !patience.looks_ahead || lowered.round_of(self.next).end == self.next + 1 => {
                             return Ok(false);
@@ -103,7 +128,7 @@ impl Executor {
     /// # Safety
     /// The run's buffers and `scratch` are as its plan needs them.
     #[inline(always)]
-    unsafe fn run_in_order(
+    unsafe fn run_in_order<const SPECIALISED: bool>(
         &mut self,
         run: &Run,
         scratch: *mut u8,
@@ -111,7 +136,6 @@ impl Executor {
         devices: &mut Devices,
         spins: u32,
     ) -> Result<Stop> {
-        let is_special = devices.specialises && run.patterns[0].is_none() && run.patterns[1].is_none();
         let (frame, instructions) = (&Frame::whole(run, scratch), &run.plan.lowered.instructions);
         let mut next = self.next;
         let stop = loop {
@@ -122,7 +146,7 @@ impl Executor {
             }
             // SAFETY: the caller's promise, and program order is one of the orders that a program allows.
             let is_done = unsafe {
-                match is_special {
+                match SPECIALISED {
                     true => Step { run, frame, ports: &mut self.ports, devices }.run_short(instruction, piece),
                     false => Step { run, frame, ports: &mut self.ports, devices }.run_any(instruction, piece, &mut 0),
                 }

@@ -4,6 +4,7 @@
 //! allowed, and only the `stopwatch` of a long call reads a clock.
 
 mod combine;
+mod copy;
 mod driver;
 mod needs;
 mod operand;
@@ -18,7 +19,7 @@ use crate::Result;
 use crate::config::Config;
 use crate::plan::{Far, Plan};
 use crate::way::Way;
-use allhands_kernels::copy::{self, Copy};
+use allhands_kernels::copy::{Copy, ordinary, streaming};
 use allhands_transport::link::{EdgeId, Link};
 use allhands_transport::shm::{Lane, Lanes};
 use combine::{Scratch, Tiles};
@@ -67,7 +68,7 @@ impl Devices {
     pub(crate) fn new(lanes: Lanes, link: Option<Link>, config: &Config) -> Self {
         let Config { min_pull, scratch_bytes, specialises, clock, .. } = *config;
         let (ways_used, tiles, tickets) = Default::default();
-        let (copy, stream, workspaces) = (copy::ordinary(), copy::streaming(), Vec::with_capacity(SPARE_WORKSPACES));
+        let (copy, stream, workspaces) = (ordinary(), streaming(), Vec::with_capacity(SPARE_WORKSPACES));
         Self {
             link,
             lanes,

@@ -5,20 +5,14 @@
 //! instruction there counts. [`Step::run_short`] therefore calls the same function with the kinds of its operands and
 //! of its target spelt out, and the compiler drops from each of those copies whatever cannot happen in it.
 
-use super::operand::{Form, Operand};
-use super::target::Room;
+use super::operand::Form;
 use super::{Devices, Ports};
 use crate::plan::{Instruction, Local, Operands, Run, Source, Target};
 use crate::signature::stamp;
 use crate::way::Way;
 use crate::{Error, ErrorKind, Result};
 use allhands_coll::schedule::Message;
-use allhands_kernels::copy::{self, SHORT as INLINE_COPY};
 use allhands_transport::shm::ring::Label;
-
-/// The most that is pulled in one system call, and the same where a later instruction waits for the pieces.
-const PULLED_AT_ONCE: usize = 1 << 20;
-const FORWARDED_AT_ONCE: usize = 128 << 10;
 
 /// Where a pass of a call finds its data.
 #[derive(Clone, Copy)]
@@ -115,19 +109,16 @@ impl Step<'_> {
                 (Two(left @ From::Near(..), right @ From::Local(_)), to @ To::Local(_)) => {
                     self.run::<true>(instruction, Two(left, right), to, piece, ahead)
                 }
-                _ => Step { run: self.run, frame: self.frame, ports: self.ports, devices: self.devices }
-                    .run_other_short(instruction, piece.bytes, piece.spins),
+                _ => run_other_short(
+                    self.run,
+                    self.frame,
+                    self.ports,
+                    self.devices,
+                    instruction,
+                    (piece.bytes, piece.spins),
+                ),
             }
         }
-    }
-
-    /// # Safety
-    /// As for [`Step::run`].
-    #[inline(never)]
-    unsafe fn run_other_short(&mut self, instruction: &Instruction, bytes: usize, spins: u32) -> Result<bool> {
-        let piece = Piece::whole(bytes, spins);
-        // SAFETY: the caller's promise.
-        unsafe { self.run::<true>(instruction, instruction.operands, instruction.target, piece, &mut 0) }
     }
 
     /// Does any piece, or nothing, and says which. `ahead` counts the instruction's pieces that have been pulled.
@@ -153,7 +144,7 @@ impl Step<'_> {
         ahead: &mut u64,
     ) -> Result<bool> {
         let reply = Some(instruction.reply);
-        // SAFETY: the caller's promise, and whatever is found or reserved is valid for the piece.
+        // SAFETY: the caller's promise, and whatever is found or produced is valid for the piece.
         unsafe {
             match operands {
                 Operands::One(source) => {
@@ -163,44 +154,65 @@ impl Step<'_> {
                     {
                         return Ok(is_done);
                     }
-                    let Some(room) = self.reserve::<SHORT>(target, piece)? else { return Ok(false) };
-                    let copied = self.copy::<SHORT>(instruction, source, operand, &room, piece, ahead);
-                    self.confirm::<SHORT>(source, operand.is_lent()).and(copied)?;
-                    self.publish::<SHORT>(instruction, room, piece)?;
-                    self.release::<SHORT>(source, operand.ticket, piece);
+                    let is_done = self.produce::<SHORT>(
+                        instruction,
+                        target,
+                        piece,
+                        #[inline(always)]
+                        |step, into, form| {
+                            if SHORT {
+                                step.copy_plain(operand.data, into, piece.bytes, false);
+                                return Ok(());
+                            }
+                            let copied = step.copy(instruction, operand, (into, form), piece, ahead);
+                            step.confirm(source, operand.is_lent()).and(copied)
+                        },
+                    )?;
+                    if is_done {
+                        self.release::<SHORT>(source, operand.ticket, piece);
+                    }
+                    Ok(is_done)
                 }
                 Operands::Two(first, second) => {
                     let Some(left) = self.find::<SHORT>(first, piece, reply)? else { return Ok(false) };
                     let Some(right) = self.find::<SHORT>(second, piece, reply)? else { return Ok(false) };
-                    let Some(room) = self.reserve::<SHORT>(target, piece)? else { return Ok(false) };
-                    let (into, terms) = (room.data(), [(left.address()?, 0), (right.address()?, 1)]);
-                    match self.run.plan.kernel {
-                        Some(kernel) => kernel(into, terms[0].0, terms[1].0, piece.bytes),
-                        None => self.devices.tiles.fold_two(self.run, into, terms, piece.bytes)?,
+                    let both = [left.address()?, right.address()?];
+                    let is_done = self.produce::<SHORT>(
+                        instruction,
+                        target,
+                        piece,
+                        #[inline(always)]
+                        |step, into, _| {
+                            match step.run.plan.kernel {
+                                Some(kernel) => kernel(into, both[0], both[1], piece.bytes),
+                                None => step.devices.tiles.fold_two(step.run, into, both[0], both[1], piece.bytes)?,
+                            }
+                            step.confirm(first, !SHORT && left.is_lent())?;
+                            step.confirm(second, !SHORT && right.is_lent())
+                        },
+                    )?;
+                    if is_done {
+                        self.release::<SHORT>(first, left.ticket, piece);
+                        self.release::<SHORT>(second, right.ticket, piece);
                     }
-                    self.confirm::<SHORT>(first, left.is_lent())?;
-                    self.confirm::<SHORT>(second, right.is_lent())?;
-                    self.publish::<SHORT>(instruction, room, piece)?;
-                    self.release::<SHORT>(first, left.ticket, piece);
-                    self.release::<SHORT>(second, right.ticket, piece);
+                    Ok(is_done)
                 }
                 Operands::Many => {
-                    if !self.find_all::<SHORT>(instruction, piece)? {
-                        return Ok(false);
+                    let sources = || instruction.terms.iter().map(|term| term.0).enumerate();
+                    let is_done = self.find_all::<SHORT>(instruction, piece)?
+                        && self.produce::<SHORT>(instruction, target, piece, |step, into, _| {
+                            step.devices.tiles.fold(step.run, into, piece.bytes)?;
+                            sources()
+                                .try_for_each(|(at, source)| step.confirm(source, !SHORT && step.devices.tickets[at].1))
+                        })?;
+                    if is_done {
+                        sources()
+                            .for_each(|(at, source)| self.release::<SHORT>(source, self.devices.tickets[at].0, piece));
                     }
-                    let Some(room) = self.reserve::<SHORT>(target, piece)? else { return Ok(false) };
-                    self.devices.tiles.fold(self.run, room.data(), piece.bytes)?;
-                    for (index, &(source, _)) in instruction.terms.iter().enumerate() {
-                        self.confirm::<SHORT>(source, self.devices.tickets[index].1)?;
-                    }
-                    self.publish::<SHORT>(instruction, room, piece)?;
-                    for (index, &(source, _)) in instruction.terms.iter().enumerate() {
-                        self.release::<SHORT>(source, self.devices.tickets[index].0, piece);
-                    }
+                    Ok(is_done)
                 }
             }
         }
-        Ok(true)
     }
 
     /// Where a piece of this rank's memory is.
@@ -218,103 +230,11 @@ impl Step<'_> {
         }
     }
 
-    /// # Safety
-    /// The operand and the room are valid for the piece, and apart unless they are the same.
-    #[inline(always)]
-    unsafe fn copy<const SHORT: bool>(
-        &mut self,
-        instruction: &Instruction,
-        source: Source,
-        operand: Operand,
-        room: &Room,
-        piece: Piece,
-        ahead: &mut u64,
-    ) -> Result<()> {
-        let (from, into, bytes) = (operand.data, room.data(), piece.bytes);
-        let streams = !SHORT && self.frame.way == Way::Streaming && matches!(room, Room::Near(..));
-        // SAFETY: the caller's promise. A pattern lives as long as its call.
-        unsafe {
-            match (operand.form, room.form()) {
-                // A bulk piece may have landed where it belongs.
-                (Form::Plain, Form::Plain) if !SHORT && from == into => {}
-                (Form::Plain | Form::Mapped, Form::Plain) if bytes <= INLINE_COPY => copy::short(from, into, bytes),
-                (Form::Plain | Form::Mapped, Form::Plain) if streams => (self.devices.stream)(from, into, bytes),
-                (Form::Plain | Form::Mapped, Form::Plain) => (self.devices.copy)(from, into, bytes),
-                (Form::Plain | Form::Mapped, Form::Gaps(pattern, at)) => (*pattern).unpack(from, into, at, bytes),
-                (Form::Gaps(pattern, at), Form::Plain) if !streams => (*pattern).pack(from, at, into, bytes),
-                (Form::Private { .. }, Form::Plain) if piece.number < *ahead => {}
-                (Form::Private { ready, is_split }, Form::Plain) => {
-                    // Pieces that lie end to end on both sides take one system call.
-                    let most = match instruction.is_first && self.frame.block.is_none() {
-                        true if instruction.is_last && matches!(room, Room::Local(..)) => PULLED_AT_ONCE,
-                        true if matches!(room, Room::Local(..)) => FORWARDED_AT_ONCE,
-                        _ => 0,
-                    };
-                    let pieces = (most / self.frame.chunk).min(ready.div_ceil(self.frame.chunk)).max(1);
-                    let bytes = (pieces * self.frame.chunk).min(piece.total - piece.start);
-                    self.pull(source, from, into, bytes, is_split)?;
-                    *ahead = piece.number + pieces as u64;
-                    self.prefetch(source, piece, pieces as u64);
-                }
-                _ => self.copy_through_tile(source, operand, room, bytes, streams)?,
-            }
-        }
-        Ok(())
-    }
-
-    /// A copy of which neither side has a plain address here, or that is both packed and streamed.
-    ///
-    /// # Safety
-    /// As for [`Step::copy`].
-    #[inline(never)]
-    unsafe fn copy_through_tile(
-        &mut self,
-        source: Source,
-        operand: Operand,
-        room: &Room,
-        bytes: usize,
-        streams: bool,
-    ) -> Result<()> {
-        let (tile, tile_bytes) = self.devices.tiles.for_copying(bytes, matches!(operand.form, Form::Private { .. }))?;
-        for start in (0..bytes).step_by(tile_bytes.max(1)) {
-            let length = tile_bytes.min(bytes - start);
-            // SAFETY: the caller's promise, and the tile is as long.
-            unsafe {
-                match operand.form {
-                    Form::Gaps(pattern, at) => (*pattern).pack(operand.data, at + start, tile, length),
-                    _ => self.pull(source, operand.data.wrapping_add(start), tile, length, false)?,
-                }
-                match room.form() {
-                    Form::Gaps(pattern, at) => (*pattern).unpack(tile, room.data(), at + start, length),
-                    _ if streams => (self.devices.stream)(tile, room.data().add(start), length),
-                    _ => (self.devices.copy)(tile, room.data().add(start), length),
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// # Safety
-    /// `into` is valid for `bytes`.
-    unsafe fn pull(&self, source: Source, from: *const u8, into: *mut u8, bytes: usize, is_split: bool) -> Result<()> {
-        let Source::Near(mate, _) = source else { unreachable!("only node mates lend their memory") };
-        // SAFETY: the caller's promise.
-        Ok(unsafe { self.devices.lanes.pull(&self.ports.lane, mate as usize, from, into, bytes, is_split) }?)
-    }
-
-    /// Asks for the slots of the pieces after `piece` that have been pulled with it, so that their misses overlap.
-    fn prefetch(&self, source: Source, piece: Piece, pieces: u64) {
-        let Source::Near(mate, message) = source else { return };
-        for number in piece.number + 1..piece.number + pieces {
-            self.ports.lane.prefetch(mate as usize, &Piece { number, ..piece }.label(self.run, message));
-        }
-    }
-
     /// A lender that has given up may have changed its buffer, or unmapped it and so made the read fail.
     #[inline(always)]
-    fn confirm<const SHORT: bool>(&self, source: Source, is_lent: bool) -> Result<()> {
+    fn confirm(&self, source: Source, is_lent: bool) -> Result<()> {
         match source {
-            Source::Near(mate, _) if !SHORT && is_lent && self.ports.lane.has_failed(mate as usize) => {
+            Source::Near(mate, _) if is_lent && self.ports.lane.has_failed(mate as usize) => {
                 let peer = self.devices.lanes.node().ranks()[self.ports.lane.node_index(mate as usize)];
                 let cause = format!("world rank {peer} gave up on the call while its data was being read");
                 Err(Error::new(ErrorKind::Lost, cause).blaming(peer))
@@ -322,4 +242,22 @@ impl Step<'_> {
             _ => Ok(()),
         }
     }
+}
+
+/// The short instructions that have no copy of their own. It takes a step in parts, so that those stay in registers.
+///
+/// # Safety
+/// As for [`Step::run`].
+#[inline(never)]
+unsafe fn run_other_short(
+    run: &Run,
+    frame: &Frame,
+    ports: &mut Ports,
+    devices: &mut Devices,
+    instruction: &Instruction,
+    (bytes, spins): (usize, u32),
+) -> Result<bool> {
+    let (mut step, piece) = (Step { run, frame, ports, devices }, Piece::whole(bytes, spins));
+    // SAFETY: the caller's promise.
+    unsafe { step.run::<true>(instruction, instruction.operands, instruction.target, piece, &mut 0) }
 }

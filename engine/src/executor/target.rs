@@ -6,50 +6,41 @@ use super::step::{Piece, Step};
 use crate::Result;
 use crate::plan::{Instruction, Operands, Source, Target};
 use crate::way::Way;
-use allhands_transport::link::{EdgeId, Staged};
-use allhands_transport::shm::{self, ring::Label};
 
 /// The most pieces of one message that have room granted at a time.
 const GRANT_DEPTH: u64 = 4;
 /// The same where the room is the final buffer, and so costs nothing.
 const DIRECT_GRANT_DEPTH: u64 = 16;
 
-/// Where a result is to be written.
-pub(super) enum Room {
-    Local(*mut u8, Form),
-    Near(shm::Room, Label),
-    /// With the piece's stamp.
-    Far(Staged, EdgeId, u64),
-}
-
-impl Room {
-    #[inline(always)]
-    pub(super) fn data(&self) -> *mut u8 {
-        match self {
-            Self::Local(data, _) => *data,
-            Self::Near(room, _) => room.data,
-            Self::Far(staged, ..) => staged.data,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn form(&self) -> Form {
-        if let Self::Local(_, form) = self { *form } else { Form::Plain }
-    }
-}
-
 impl Step<'_> {
-    /// Room for a result, unless a lane is full or a grant is lacking.
+    /// Has `write` put the result straight where it must go, and sends it. Returns false, having done nothing, if a
+    /// lane is full or a grant is lacking.
     #[inline(always)]
-    pub(super) fn reserve<const SHORT: bool>(&mut self, target: Target, piece: Piece) -> Result<Option<Room>> {
-        Ok(match target {
+    pub(super) fn produce<const SHORT: bool>(
+        &mut self,
+        instruction: &Instruction,
+        target: Target,
+        piece: Piece,
+        write: impl FnOnce(&mut Self, *mut u8, Form) -> Result<()>,
+    ) -> Result<bool> {
+        match target {
             Target::Local(local) => {
-                let (data, form) = self.locate::<SHORT>(local, piece);
-                Some(Room::Local(data, form))
+                let (into, form) = self.locate::<SHORT>(local, piece);
+                write(self, into, form)?;
             }
             Target::Near(message) => {
                 let label = piece.label(self.run, message);
-                self.devices.lanes.reserve(&mut self.ports.lane, &label)?.map(|room| Room::Near(room, label))
+                let Some(room) = self.devices.lanes.reserve(&mut self.ports.lane, &label)? else {
+                    if SHORT && piece.spins > 0 {
+                        self.devices.lanes.pause_for_readers();
+                    }
+                    return Ok(false);
+                };
+                write(self, room.data, Form::Plain)?;
+                self.devices.lanes.publish(&mut self.ports.lane, &label, room, &instruction.readers);
+                if SHORT && !label.is_inline() {
+                    self.devices.lanes.prepare_ring(&self.ports.lane, piece.bytes);
+                }
             }
             Target::Far(far) => {
                 let (is_eager, stamp) = (self.is_eager(piece.total), piece.stamp(self.run, far.message));
@@ -60,33 +51,15 @@ impl Step<'_> {
                     false if link.is_granted(edge, stamp, piece.total) => link.stage_bulk(edge, piece.bytes)?,
                     false => None,
                 };
-                staged.map(|staged| Room::Far(staged, edge, stamp))
-            }
-        })
-    }
-
-    /// Sends what has been written to `room`.
-    #[inline(always)]
-    pub(super) fn publish<const SHORT: bool>(
-        &mut self,
-        instruction: &Instruction,
-        room: Room,
-        piece: Piece,
-    ) -> Result<()> {
-        match room {
-            Room::Local(..) => {}
-            Room::Near(room, label) => {
-                self.devices.lanes.publish(&mut self.ports.lane, &label, room, &instruction.readers);
-                if SHORT && !label.is_inline() {
-                    self.devices.lanes.prepare_ring(&self.ports.lane, piece.bytes);
+                let Some(staged) = staged else { return Ok(false) };
+                write(self, staged.data, Form::Plain)?;
+                match is_eager {
+                    true => self.devices.link().send_eager(edge, staged, stamp, piece.total)?,
+                    false => self.devices.link().send_bulk(edge, staged, stamp)?,
                 }
             }
-            Room::Far(staged, edge, stamp) => match self.is_eager(piece.total) {
-                true => self.devices.link().send_eager(edge, staged, stamp, piece.total)?,
-                false => self.devices.link().send_bulk(edge, staged, stamp)?,
-            },
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Has the transport take a piece of this rank's memory from where it is. Says whether that is done or must wait,

@@ -45,17 +45,31 @@ impl Recipe {
         (!self.sums.is_empty()).then(|| self.marks() as Mark - 1)
     }
 
-    /// Completes the table for a vector or blocks of `bytes`. The first parts of a vector take a `grain` more each,
-    /// until none is left over.
+    /// Completes the table for a vector or blocks of `bytes`, and returns it.
     #[inline(always)]
-    pub(super) fn fill(&self, marks: &mut [usize], bytes: usize, grain: usize) {
-        let boundaries = marks[self.given..].iter_mut().zip(&self.boundaries);
-        if self.parts == 1 {
-            // Opaque, or the compiler sets up vector code that takes longer than the usual one or two turns.
-            boundaries.for_each(|(mark, &blocks)| *mark = std::hint::black_box(blocks as usize * bytes));
-        } else {
-            let (each, over) = (bytes / grain / self.parts, bytes / grain % self.parts);
-            boundaries.for_each(|(mark, &parts)| *mark = (parts as usize * each + over.min(parts as usize)) * grain);
+    pub(super) fn fill<'a>(&self, marks: &'a mut [usize], bytes: usize, grain: usize) -> &'a [usize] {
+        let marks = &mut marks[..self.marks()];
+        match (self.parts, &self.boundaries[..], marks.len() - self.given) {
+            // What nearly every short call has: the end of its vector or block, and perhaps one more boundary.
+            (1, &[], 0) => {}
+            (1, &[only], 1) => marks[self.given] = only as usize * bytes,
+            (1, &[one, other], 2) => {
+                marks[self.given..].copy_from_slice(&[one as usize * bytes, other as usize * bytes])
+            }
+            _ => self.fill_any(marks, bytes, grain),
+        }
+        marks
+    }
+
+    /// The first parts of a vector take a `grain` more each, until none is left over.
+    #[inline(never)]
+    fn fill_any(&self, marks: &mut [usize], bytes: usize, grain: usize) {
+        let (each, over) = match self.parts {
+            1 => (bytes, 0),
+            parts => (bytes / grain / parts * grain, bytes / grain % parts),
+        };
+        for (mark, &blocks) in marks[self.given..].iter_mut().zip(&self.boundaries) {
+            *mark = blocks as usize * each + over.min(blocks as usize) * grain;
         }
         for (index, Sum { base, extent: [start, end] }) in (self.given + self.boundaries.len()..).zip(&self.sums) {
             marks[index] = marks[*base as usize].saturating_add(marks[*end as usize] - marks[*start as usize]);

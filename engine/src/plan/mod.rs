@@ -159,6 +159,8 @@ pub(crate) struct Plan {
     pub(crate) chunk: usize,
     /// An instruction that is shorter than this is one piece, which is copied and takes its turn in program order.
     pub(crate) short_below: usize,
+    /// The same for a plan that needs no scratch and no network, and otherwise zero.
+    pub(crate) simple_below: usize,
     /// A call that is longer than this would need too much scratch, and runs on one slice of its data after another.
     unsliced: usize,
     slice: usize,

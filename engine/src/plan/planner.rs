@@ -129,6 +129,8 @@ impl Planner {
         let longest_part = size_class(size.bytes).div_ceil(lowered.recipe.parts) + grain;
         let has_lag = lowered.program.ops.iter().any(|op| op.lag > 0);
         let lent_from = if lowered.uses_node { config.min_pull } else { usize::MAX };
+        let short_below = if has_lag { 0 } else { chunk.min(unsliced).min(lent_from - 1) + 1 };
+        let is_simple = config.specialises && !lowered.uses_network && lowered.scratch_end().is_none();
 
         let builtin = if let Reduction::Builtin(it, operator) = reduction { Some((it, operator)) } else { None };
         let knows_root = collective.is_rooted() && call.shape.root != ROOT_BYSTANDER;
@@ -148,7 +150,8 @@ impl Planner {
             kernel,
             grain,
             chunk,
-            short_below: if has_lag { 0 } else { chunk.min(unsliced).min(lent_from - 1) + 1 },
+            short_below,
+            simple_below: if is_simple { short_below } else { 0 },
             unsliced,
             slice: if collective.is_elementwise() { fitting } else { fitting.min(chunk) },
             scratch_bytes: longest_part.saturating_mul(blocks).min(config.scratch_bytes),

@@ -47,18 +47,16 @@ impl<'a> Run<'a> {
             needs = [0, needs[0].max(needs[1])];
             (memory[0], patterns[0]) = (memory[1], patterns[1]);
         }
-        if !plainly_fits(memory, needs) || patterns[0].is_some() || patterns[1].is_some() {
+        if !plainly_fits(memory, needs) || patterns[0].is_some() | patterns[1].is_some() {
             examine(plan, call, needs, size.listed.map(|_| &*marks), members)?;
         }
-        let length = if bytes <= plan.unsliced {
-            recipe.fill(marks, bytes, plan.grain);
-            recipe.marks()
-        } else {
-            fill_passes(plan, marks, bytes)
+        let marks = match bytes <= plan.unsliced {
+            true => recipe.fill(marks, bytes, plan.grain),
+            false => fill_passes(plan, marks, bytes),
         };
         Ok(Self {
             plan,
-            marks: &marks[..length],
+            marks,
             buffers: memory.map(|memory| memory.start),
             patterns,
             operator: if let Reduction::User(operator) = call.reduction { Some(operator) } else { None },
@@ -90,6 +88,11 @@ impl<'a> Run<'a> {
     #[inline(always)]
     pub(crate) fn slots(&self) -> u64 {
         self.passes().0 * u64::from(self.plan.lowered.program.slots)
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_no_gaps(&self) -> bool {
+        self.patterns[0].is_none() & self.patterns[1].is_none()
     }
 
     /// Whether its data is one vector, and not a block for each rank.
@@ -149,15 +152,15 @@ impl SavedRun {
     }
 }
 
-/// Fills a table for the full slices and one for the last, and returns their length.
+/// Fills a table for the full slices and one for the last, and returns both.
 #[cold]
-fn fill_passes(plan: &Plan, marks: &mut [usize], bytes: usize) -> usize {
+fn fill_passes<'a>(plan: &Plan, marks: &'a mut [usize], bytes: usize) -> &'a [usize] {
     let recipe = &plan.lowered.recipe;
     let (full, last) = marks.split_at_mut(recipe.marks());
     last[0] = 0;
     recipe.fill(full, plan.slice, plan.grain);
     recipe.fill(last, (bytes - 1) % plan.slice + 1, plan.grain);
-    2 * recipe.marks()
+    &marks[..2 * recipe.marks()]
 }
 
 /// Whether the buffers are long enough, and apart at first sight.

@@ -78,74 +78,57 @@ impl Size {
         let (collective, is_inter) = (sides.collective, members.placement.is_inter());
         let equal = Irregular { input: Blocks::Equal(call.count), output: Blocks::Equal(call.count) };
         let Irregular { input, output } = call.irregular.unwrap_or(&equal);
-        let blocks = [input, if sides.in_place && matches!(collective, Scatter | Scatterv) { input } else { output }];
         let is_listed = (collective.is_vector() || is_inter) && sides.holds.contains(&Some(Holds::Many));
         if is_listed && marks.len() < sums_of(2, ranks) {
             marks.resize(sums_of(2, ranks), 0);
         }
 
-        // For each buffer: its largest block, this rank's own, and how far it reaches.
-        let (mut largest, mut own, mut needs) = ([0; 2], [None; 2], [0; 2]);
-        for (buffer, name) in [(0, "input"), (1, "output")] {
-            match (sides.holds[buffer], *blocks[buffer]) {
-                (None, _) => {}
-                // In place, a reduce-scatter's result is as long as its own block of the input.
-                (Some(Holds::One), _) if sides.in_place && collective.overlays() => {}
-                (Some(holds), Blocks::Equal(count)) => {
-                    let bytes = product(count, call.element_bytes)?;
-                    let many = if holds == Holds::Many { partners.len() } else { 1 };
-                    (largest[buffer], own[buffer], needs[buffer]) = (bytes, Some(bytes), product(many, bytes)?);
-                    if is_listed && holds == Holds::Many {
-                        let (sums, starts) = columns(marks, buffer, ranks, &partners);
-                        (0..).zip(sums).for_each(|(index, sum)| *sum = index * bytes);
-                        (0..).zip(starts).for_each(|(index, start)| *start = index * bytes);
-                    }
-                }
-                (_, Blocks::Each { displacements: Some(_), .. }) if collective == ReduceScatter => {
-                    return Err(Error::argument("it takes counts but no displacements"));
-                }
-                (Some(Holds::Many), Blocks::Each { counts, displacements }) if collective.is_vector() => {
-                    let (sums, starts) = columns(marks, buffer, ranks, &partners);
-                    let listing = list(name, counts, displacements, call.element_bytes, sums, starts)?;
-                    if buffer == 1 && !listing.ascends {
-                        refuse_overlap(marks, ranks, &partners)?;
-                    }
-                    (largest[buffer], needs[buffer]) = (listing.largest, listing.reach);
-                    own[buffer] = counts.get(members.rank as usize).map(|count| count * call.element_bytes);
-                }
-                _ => return Err(Error::argument(format_args!("the {name} takes one count, not one for each rank"))),
-            }
+        let (holds, mut output) = (sides.holds, output);
+        let mut output_holds = holds[1];
+        if sides.in_place && matches!(collective, Scatter | Scatterv) {
+            output = input;
+        } else if sides.in_place && collective.overlays() {
+            // The result is as long as this rank's block of the input.
+            output_holds = None;
         }
-        if let [Some(sent), Some(received)] = own
+        let input = measure::<0>(call, holds[0], input, is_listed, members, marks)?;
+        let output = measure::<1>(call, output_holds, output, is_listed, members, marks)?;
+        if !output.ascends {
+            refuse_overlap(marks, ranks, &partners)?;
+        }
+        if let (Some(sent), Some(received)) = (input.own, output.own)
             && sent != received
             && (!is_inter || collective == Allreduce)
         {
-            let cause = format!("this rank's own block is {sent} bytes in the input but {received} in the output");
-            return Err(Error::argument(cause));
+            return Err(unequal(sent, received));
         }
         if is_listed && is_inter {
-            list_own_group(marks, &sides, members, largest);
+            list_own_group(marks, &sides, members, [input.largest, output.largest]);
         }
 
-        let bytes = largest[0].max(largest[1]);
+        let bytes = input.largest.max(output.largest);
         let shared = match collective {
-            Allgatherv | ReduceScatter if !is_inter => {
-                let sums = &marks[sums_of(sides.sizes_of(true), ranks)..][1..=ranks];
-                // Summed and not chained, so that the processor overlaps the products.
-                (0u64..).zip(sums).fold(0u64, |digest, (rank, &sum)| digest.wrapping_add(mix(rank << 40, sum as u64)))
-                    >> 1
-            }
+            Allgatherv => output.digest >> 1,
+            ReduceScatter => input.digest >> 1,
             _ => bytes as u64,
         };
-        Ok(Self { bytes, shared, listed: is_listed.then_some(needs) })
+        Ok(Self { bytes, shared, listed: is_listed.then_some([input.reach, output.reach]) })
     }
 }
 
 #[inline(always)]
 fn product(count: usize, factor: usize) -> Result<usize> {
-    count.checked_mul(factor).filter(|&bytes| bytes <= isize::MAX as usize).ok_or_else(|| {
-        Error::argument(format_args!("a size overflows: {count} times {factor} bytes is more than memory can hold"))
-    })
+    count.checked_mul(factor).filter(|&bytes| bytes <= isize::MAX as usize).ok_or_else(|| overflow(count, factor))
+}
+
+#[cold]
+fn unequal(sent: usize, received: usize) -> Error {
+    Error::argument(format_args!("this rank's own block is {sent} bytes in the input but {received} in the output"))
+}
+
+#[cold]
+fn overflow(count: usize, factor: usize) -> Error {
+    Error::argument(format_args!("a size overflows: {count} times {factor} bytes is more than memory can hold"))
 }
 
 /// The running sums of the partners' blocks in a buffer, of which there is one more, and their starts.
@@ -176,42 +159,89 @@ fn listed_block(marks: &[usize], buffer: usize, ranks: usize, rank: usize) -> Ra
     starts[rank]..starts[rank] + (sums[rank + 1] - sums[rank])
 }
 
-struct Listing {
+/// What one buffer's counts come to, in bytes.
+struct Measure {
     largest: usize,
+    /// This rank's own block, if the buffer exists.
+    own: Option<usize>,
     /// The end of the block that ends last.
     reach: usize,
-    /// Whether each block starts where the earlier ones have ended, or later.
+    /// Of its listed blocks: whether each starts where the earlier ones have ended or later, and their lengths' digest.
     ascends: bool,
+    digest: u64,
 }
 
+/// Measures the input or the output, and lists its blocks if it holds many and the call `is_listed`.
 #[inline(always)]
-fn list(
-    name: &str,
-    counts: &[usize],
-    displacements: Option<&[usize]>,
-    element_bytes: usize,
-    sums: &mut [usize],
-    starts: &mut [usize],
-) -> Result<Listing> {
-    let ranks = starts.len();
-    for (what, given) in [("counts", counts.len()), ("displacements", displacements.map_or(ranks, <[_]>::len))] {
-        if given != ranks {
-            let cause = format!("the {name} has {given} {what}; give one for each of {ranks} ranks");
-            return Err(Error::argument(cause));
+fn measure<const BUFFER: usize>(
+    call: &Call,
+    holds: Option<Holds>,
+    blocks: &Blocks,
+    is_listed: bool,
+    members: &Members,
+    marks: &mut [usize],
+) -> Result<Measure> {
+    let (collective, element_bytes, partners) = (call.shape.collective, call.element_bytes, members.partners());
+    match (holds, *blocks) {
+        (None, _) => Ok(Measure { largest: 0, own: None, reach: 0, ascends: true, digest: 0 }),
+        (Some(holds), Blocks::Equal(count)) => {
+            let bytes = product(count, element_bytes)?;
+            let reach = if holds == Holds::Many { product(partners.len(), bytes)? } else { bytes };
+            let is_listed = is_listed && holds == Holds::Many;
+            let digest =
+                if is_listed { list_equal(columns(marks, BUFFER, members.size(), &partners), bytes) } else { 0 };
+            Ok(Measure { largest: bytes, own: Some(bytes), reach, ascends: true, digest })
         }
+        (Some(Holds::Many), Blocks::Each { counts, displacements })
+            if collective.is_vector()
+                && counts.len() == partners.len()
+                && displacements.is_none_or(|it| it.len() == counts.len() && collective != ReduceScatter) =>
+        {
+            let (sums, starts) = columns(marks, BUFFER, members.size(), &partners);
+            // In elements. The products may wrap, but then so does the one that is checked at the end.
+            let (mut total, mut largest, mut reach, mut ascends, mut digest) = (0usize, 0, 0, true, 0);
+            sums[0] = 0;
+            for (rank, ((&count, sum), start)) in counts.iter().zip(&mut sums[1..]).zip(starts).enumerate() {
+                let first = if count == 0 { reach } else { displacements.map_or(total, |it| it[rank]) };
+                ascends &= first >= reach;
+                (total, largest) = (total.saturating_add(count), largest.max(count));
+                reach = reach.max(first.saturating_add(count));
+                (*sum, *start) = (total.wrapping_mul(element_bytes), first.wrapping_mul(element_bytes));
+                digest = add_to_digest(digest, rank, *sum);
+            }
+            product(total.max(reach), element_bytes)?;
+            let own = counts.get(members.rank as usize).map(|count| count * element_bytes);
+            Ok(Measure { largest: largest * element_bytes, own, reach: reach * element_bytes, ascends, digest })
+        }
+        (Some(holds), _) => Err(wrong_counts(BUFFER, collective, holds, blocks, partners.len())),
     }
-    // In elements. The products may wrap, but then so do those that are checked at the end.
-    let (mut total, mut largest, mut reach, mut ascends) = (0usize, 0, 0, true);
-    sums[0] = 0;
-    for (rank, ((&count, sum), start)) in counts.iter().zip(&mut sums[1..]).zip(starts).enumerate() {
-        let first = if count == 0 { reach } else { displacements.map_or(total, |displacements| displacements[rank]) };
-        ascends &= first >= reach;
-        (total, largest) = (total.saturating_add(count), largest.max(count));
-        reach = reach.max(first.saturating_add(count));
-        (*sum, *start) = (total.wrapping_mul(element_bytes), first.wrapping_mul(element_bytes));
-    }
-    product(total.max(reach), element_bytes)?;
-    Ok(Listing { largest: largest * element_bytes, reach: reach * element_bytes, ascends })
+}
+
+/// The terms are summed and not chained, so that the processor overlaps their products.
+#[inline(always)]
+fn add_to_digest(digest: u64, rank: usize, sum: usize) -> u64 {
+    digest.wrapping_add(mix((rank as u64) << 40, sum as u64))
+}
+
+#[inline(never)]
+fn list_equal((sums, starts): (&mut [usize], &mut [usize]), bytes: usize) -> u64 {
+    (0..).zip(&mut *sums).chain((0..).zip(starts)).for_each(|(index, mark)| *mark = index * bytes);
+    sums[1..].iter().enumerate().fold(0, |digest, (rank, &sum)| add_to_digest(digest, rank, sum))
+}
+
+#[cold]
+fn wrong_counts(buffer: usize, collective: Collective, holds: Holds, blocks: &Blocks, ranks: usize) -> Error {
+    let name = ["input", "output"][buffer];
+    let (what, given) = match *blocks {
+        Blocks::Each { displacements: Some(_), .. } if collective == ReduceScatter => {
+            return Error::argument("it takes counts but no displacements");
+        }
+        Blocks::Each { counts, displacements } if holds == Holds::Many && collective.is_vector() => displacements
+            .filter(|_| counts.len() == ranks)
+            .map_or(("counts", counts.len()), |it| ("displacements", it.len())),
+        _ => return Error::argument(format_args!("the {name} takes one count, not one for each rank")),
+    };
+    Error::argument(format_args!("the {name} has {given} {what}; give one for each of {ranks} ranks"))
 }
 
 /// Sorts the output's blocks in the spare end of the table, which spares an allocation.

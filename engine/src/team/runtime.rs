@@ -11,7 +11,7 @@ use allhands_transport::settings::Environment;
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -77,13 +77,10 @@ impl Shared {
     /// Runs `action` on the engine, unless this thread is inside another, as it is in a user's operator.
     #[inline(always)]
     pub(super) fn try_with<R>(&self, action: impl FnOnce(&mut Engine) -> Result<R>) -> Result<R> {
-        let thread = self.thread();
-        // Only this thread stores its own number, so it sees that or another.
-        if self.borrower.load(Relaxed) == thread {
-            return Err(Error::argument("an operator cannot call allhands; it must only combine its operands"));
-        }
-        let guard = self.lock.as_ref().map(|lock| lock.lock().unwrap_or_else(PoisonError::into_inner));
-        assert!(guard.is_none() || self.borrower.load(Relaxed) == 0, "allhands was called after it panicked");
+        let (thread, guard) = match &self.lock {
+            None if self.borrower.load(Relaxed) == 0 => (1, None),
+            _ => self.take_lock().map(|(thread, guard)| (thread, Some(guard)))?,
+        };
         self.borrower.store(thread, Relaxed);
         // SAFETY: no other thread is here, and the borrower shows that this one is not here already.
         let result = action(unsafe { &mut *self.engine.get() });
@@ -93,6 +90,19 @@ impl Shared {
             drop(guard);
         }
         result
+    }
+
+    /// This thread's number, and the lock.
+    #[inline(never)]
+    fn take_lock(&self) -> Result<(usize, MutexGuard<'_, ()>)> {
+        let thread = self.thread();
+        // Only this thread stores its own number, so it sees that or another.
+        let lock = self.lock.as_ref().filter(|_| self.borrower.load(Relaxed) != thread);
+        let lock =
+            lock.ok_or_else(|| Error::argument("an operator cannot call allhands; it must only combine its operands"))?;
+        let guard = lock.lock().unwrap_or_else(PoisonError::into_inner);
+        assert!(self.borrower.load(Relaxed) == 0, "allhands was called after it panicked");
+        Ok((thread, guard))
     }
 
     /// The same for what cannot be refused. In an operator it panics, which fails the operator's call.

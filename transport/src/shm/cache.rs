@@ -27,6 +27,12 @@ pub(super) fn linger() {
     }
 }
 
+/// Asks for these bytes, without waiting for them.
+#[inline]
+pub fn prefetch(start: *const u8, bytes: usize) {
+    (0..bytes).step_by(LINE_BYTES).for_each(|at| prefetch_to_read(start.wrapping_add(at)));
+}
+
 #[inline(always)]
 pub(super) fn prefetch_to_read(address: *const u8) {
     // SAFETY: a prefetch has no effect but on caches, whatever the address.

@@ -15,6 +15,7 @@ pub mod ring;
 pub mod split;
 mod write;
 
+pub use cache::prefetch;
 pub use directory::segment_bytes;
 pub use lane::{CLEARED_NOTE_WORDS, Lane, NOTE_WORDS};
 pub use pool::MAX_RINGS;

@@ -6,7 +6,7 @@
 
 use super::directory::Directory;
 use super::lane::State;
-use super::ring::{Geometry, Label, Location, MAX_RING_BYTES, Reservation};
+use super::ring::{Geometry, Label, MAX_RING_BYTES, Reservation};
 use crate::Result;
 use crate::node::{Extent, Mapping};
 use rustix::mm::{Advice, madvise};
@@ -98,11 +98,11 @@ impl Pool {
         mut lane: NonNull<State>,
         label: &Label,
         directory: &Directory,
-    ) -> Result<Option<(Reservation, Location, *mut u8)>> {
+    ) -> Result<Option<(Reservation, *mut u8)>> {
         // SAFETY: the caller's promise.
         let state = unsafe { lane.as_mut() };
         let window = SPILL_WINDOW.min(self.geometry.ring_bytes).max(label.bytes.next_power_of_two());
-        let Some(reservation) = state.writer.reserve_ring(&state.views, label, window) else { return Ok(None) };
+        let Some(mut reservation) = state.writer.reserve_ring(&state.views, label, window) else { return Ok(None) };
         if self.spills.last().is_none_or(|spill| spill.used + label.bytes > SPILL_EXTENT_BYTES) {
             let node = &directory.node;
             let extent = node.allocate(SPILL_EXTENT_BYTES)?;
@@ -113,8 +113,13 @@ impl Pool {
         let offset = spill.used;
         spill.used += label.bytes.next_multiple_of(super::ring::SLOT_BYTES);
         spill.pieces.push((lane, state.id, reservation.ticket));
-        let location = Location::Spilled(spill.extent, offset as u64);
-        Ok(Some((reservation, location, spill.mapping.start().wrapping_add(offset))))
+        reservation.position = offset;
+        Ok(Some((reservation, spill.mapping.start().wrapping_add(offset))))
+    }
+
+    /// The extent that the last piece was spilled into.
+    pub(super) fn last_extent(&self) -> Extent {
+        self.spills.last().expect("a piece was spilled").extent
     }
 
     /// Whether [`Pool::tidy`] may have something to do.

@@ -10,6 +10,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// How many extents of each mate's stay mapped.
 const MAPPED_EXTENTS: usize = 8;
+const RINGS_BYTES: u64 = (MAX_RINGS * MAX_RING_BYTES) as u64;
+/// How many slots ahead a reader fetches.
+const READ_AHEAD: u64 = 4;
 
 /// Whose memory a piece is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,16 +81,27 @@ impl Lanes {
             spins -= 1;
             linger();
         }
-        let Found::Piece(location, ticket) = geometry.look(&view, label) else { return Ok(None) };
-        let (data, holder) = match location {
-            Location::Slot => (view.at(slot + HEADER_BYTES).cast_const(), Holder::Lanes),
-            Location::Ring(offset) if fits(offset, label.bytes, (MAX_RINGS * MAX_RING_BYTES) as u64) => {
-                let rings = self.directory.rings(lane.node_index(mate));
-                (rings.wrapping_add(offset as usize).cast_const(), Holder::Lanes)
+        // A writer that runs ahead has written that slot already, and any other is about to take it in any case.
+        prefetch_to_read(view.at(geometry.slot_offset(label.slot.wrapping_add(READ_AHEAD))));
+        let (data, ticket) = match geometry.look(&view, label) {
+            Found::Piece(Location::Slot, ticket) => (view.at(slot + HEADER_BYTES), ticket),
+            Found::Piece(Location::Ring(offset), ticket) if fits(offset, label.bytes, RINGS_BYTES) => {
+                (self.directory.rings(lane.node_index(mate)).wrapping_add(offset as usize), ticket)
             }
-            Location::Ring(_) => return Err(self.malformed(lane.node_index(mate))),
-            Location::Spilled(extent, at) => (self.map(lane.node_index(mate), extent, at, label.bytes)?, Holder::Lanes),
-            Location::Mapped(extent, at) => (self.map(lane.node_index(mate), extent, at, label.bytes)?, Holder::Mapped),
+            _ => return self.receive_rare(lane, mate, *label),
+        };
+        Ok(Some(Arrival { data, ticket, holder: Holder::Lanes }))
+    }
+
+    /// A piece whose stamp has come, and that is neither in its slot nor in a ring.
+    #[inline(never)]
+    fn receive_rare(&mut self, lane: &mut Lane, mate: usize, label: Label) -> Result<Option<Arrival>> {
+        let (rank, bytes) = (lane.node_index(mate), label.bytes);
+        let Found::Piece(location, ticket) = self.inspect(lane, mate, &label) else { return Ok(None) };
+        let (data, holder) = match location {
+            Location::Slot | Location::Ring(_) => return Err(self.malformed(rank)),
+            Location::Spilled(extent, offset) => (self.map(rank, extent, offset, bytes)?, Holder::Lanes),
+            Location::Mapped(extent, offset) => (self.map(rank, extent, offset, bytes)?, Holder::Mapped),
             Location::Lent { address, ready, is_split } => {
                 (address as *const u8, Holder::Private { ready: ready as usize, is_split })
             }
@@ -114,7 +128,6 @@ impl Lanes {
 
     /// The address of `bytes` that lie `offset` into an extent of a rank's. A mapping that outlives its extent is
     /// harmless: the same range of the file shows the same pages, whatever they are used for next.
-    #[inline(never)]
     fn map(&mut self, rank: usize, extent: Extent, offset: u64, bytes: usize) -> Result<*const u8> {
         if !fits(offset, bytes, extent.bytes) {
             return Err(self.malformed(rank));

@@ -117,7 +117,7 @@ pub enum Location {
 /// A slot and a ticket for one piece.
 #[derive(Clone, Copy, Debug)]
 pub struct Reservation {
-    /// How far into its ring the piece goes, if it goes there.
+    /// How far into its ring or extent the piece goes, unless it goes in its slot.
     pub position: usize,
     /// What its readers will acknowledge.
     pub ticket: u64,

@@ -1,9 +1,12 @@
 //! Writing a piece: finding room for it, and showing it to its readers.
 
-use super::cache::{LINE_BYTES, prefetch_to_write};
+use super::cache::{LINE_BYTES, linger, prefetch_to_write};
 use super::ring::{HEADER_BYTES, Label, Location, Reservation};
 use super::{Lane, Lanes};
 use crate::Result;
+
+/// A writer whose lane is full lingers this many times before it looks again.
+const FULL_PAUSE: u32 = 32;
 
 /// Room for one piece.
 #[derive(Clone, Copy, Debug)]
@@ -11,7 +14,6 @@ pub struct Room {
     /// Where to write it.
     pub data: *mut u8,
     reservation: Reservation,
-    location: Location,
 }
 
 impl Lanes {
@@ -20,17 +22,17 @@ impl Lanes {
     pub fn reserve(&mut self, lane: &mut Lane, label: &Label) -> Result<Option<Room>> {
         let (own, state) = (lane.own, lane.state_mut());
         let room = match state.ring {
-            _ if label.is_inline() => state.writer.reserve_slot(&state.views, label).map(|reservation| {
-                let data = own.at(state.writer.geometry().slot_offset(label.slot) + HEADER_BYTES);
-                Room { data, reservation, location: Location::Slot }
+            _ if label.is_inline() => state.writer.reserve_slot(&state.views, label).map(|reservation| Room {
+                data: own.at(state.writer.geometry().slot_offset(label.slot) + HEADER_BYTES),
+                reservation,
             }),
             Some(ring) if !self.pool.has_spilled() => self.reserve_in_ring(lane, ring, label),
-            _ => return self.reserve_anywhere(lane, label),
+            _ => None,
         };
-        if room.is_none() {
-            lane.state_mut().find_readers(&self.directory)?;
+        match room {
+            Some(room) => Ok(Some(room)),
+            None => self.reserve_anywhere(lane, label.slot, label.bytes, label.total),
         }
-        Ok(room)
     }
 
     #[inline(always)]
@@ -38,33 +40,49 @@ impl Lanes {
         let state = lane.state_mut();
         let reservation = state.writer.reserve_ring(&state.views, label, self.geometry.ring_bytes)?;
         state.last_in_ring = reservation.ticket;
-        let offset = ring + reservation.position;
-        let data = self.directory.rings(self.node().index()).wrapping_add(offset);
-        Some(Room { data, reservation, location: Location::Ring(offset as u64) })
+        let data = self.directory.rings(self.node().index()).wrapping_add(ring + reservation.position);
+        Some(Room { data, reservation })
     }
 
+    /// Takes the label in parts, which keeps it in registers where this is not called.
     #[cold]
-    fn reserve_anywhere(&mut self, lane: &mut Lane, label: &Label) -> Result<Option<Room>> {
+    fn reserve_anywhere(&mut self, lane: &mut Lane, slot: u64, bytes: usize, total: usize) -> Result<Option<Room>> {
+        let label = &Label { slot, stamp: 0, bytes, total };
         lane.state_mut().find_readers(&self.directory)?;
         // SAFETY: states are borrowed only inside methods of a lane or of `self`, and this is the only one that runs.
         unsafe {
             match lane.state().ring {
+                _ if label.is_inline() => return Ok(None),
+                Some(_) if !self.pool.has_spilled() => return Ok(None),
                 Some(_) => self.pool.tidy(&self.directory)?,
                 None => self.pool.find_ring(lane.state, &self.directory)?,
             }
             if let Some(ring) = lane.state().ring {
                 return Ok(self.reserve_in_ring(lane, ring, label));
             }
-            let spilled = self.pool.spill(lane.state, label, &self.directory)?;
-            Ok(spilled.map(|(reservation, location, data)| Room { data, reservation, location }))
+            Ok(self
+                .pool
+                .spill(lane.state, label, &self.directory)?
+                .map(|(reservation, data)| Room { data, reservation }))
         }
     }
 
-    /// Shows `readers` the piece that has been written to `room`.
+    /// Shows `readers` the piece that has been written to the room that was last reserved.
     #[inline(always)]
-    pub fn publish(&self, lane: &mut Lane, label: &Label, room: Room, readers: &[u32]) {
-        let own = lane.own;
-        lane.state_mut().writer.publish(&own, label, room.reservation, room.location, readers);
+    pub fn publish(&self, lane: &mut Lane, label: &Label, Room { reservation, .. }: Room, readers: &[u32]) {
+        let (own, state) = (lane.own, lane.state_mut());
+        let (writer, position) = (&mut state.writer, reservation.position);
+        match state.ring {
+            _ if label.is_inline() => writer.publish(&own, label, reservation, Location::Slot, readers),
+            Some(ring) => writer.publish(&own, label, reservation, Location::Ring((ring + position) as u64), readers),
+            None => writer.publish(
+                &own,
+                label,
+                reservation,
+                Location::Spilled(self.pool.last_extent(), position as u64),
+                readers,
+            ),
+        }
     }
 
     /// Takes ownership of the cache lines that the lane's next `bytes` of pieces will fill. Readers last held those
@@ -75,6 +93,12 @@ impl Lanes {
         let (start, writer) = (self.directory.rings(self.node().index()).wrapping_add(ring), &lane.state().writer);
         let lines = (0..bytes).step_by(LINE_BYTES);
         lines.for_each(|ahead| prefetch_to_write(start.wrapping_add(writer.position_ahead(ahead))));
+    }
+
+    /// Lets the readers of a lane that is full get on. A writer that polled their acknowledgements without a break would
+    /// make each of those cost them a cache miss.
+    pub fn pause_for_readers(&self) {
+        (0..FULL_PAUSE).for_each(|_| linger());
     }
 
     /// Whether every piece of the lane up to `ticket` has been read.

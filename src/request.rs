@@ -194,11 +194,19 @@ impl<'env> Scope<'env> {
     }
 }
 
+/// A rank that is panicking waits for nobody.
+pub(crate) fn wait_for_transfer(window: &window::Window, pending: window::Pending) -> Result<()> {
+    if std::thread::panicking() {
+        window.team().runtime().abandon("this rank panicked");
+    }
+    window.wait(pending)
+}
+
 impl Drop for Scope<'_> {
     fn drop(&mut self) {
         for (window, pending) in self.transfers.take() {
             // A failure poisons the window, so its next use reports it.
-            _ = crate::window_transfer::wait(&window, pending);
+            _ = wait_for_transfer(&window, pending);
         }
         for (team, ticket) in self.started.take() {
             if std::thread::panicking() {

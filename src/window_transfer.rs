@@ -1,5 +1,6 @@
 //! Non-blocking puts and gets.
 
+use crate::request::wait_for_transfer;
 use crate::{AnyBitPattern, Error, Input, Output, Result, Scope, Window};
 use allhands_engine::window::{self, Pending};
 use std::marker::PhantomData;
@@ -90,18 +91,10 @@ impl<B> Transfer<B> {
 
     fn end(&mut self) -> Result<()> {
         match self.running.take() {
-            Some((window, pending)) => wait(&window, pending),
+            Some((window, pending)) => wait_for_transfer(&window, pending),
             None => self.failure.take().map_or(Ok(()), Err),
         }
     }
-}
-
-/// A rank that is panicking waits for nobody.
-pub(crate) fn wait(window: &window::Window, pending: Pending) -> Result<()> {
-    if std::thread::panicking() {
-        window.team().runtime().abandon("this rank panicked");
-    }
-    window.wait(pending)
 }
 
 impl<B> Drop for Transfer<B> {

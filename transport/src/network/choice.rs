@@ -1,6 +1,7 @@
 //! Which network a job uses.
 
-use super::{Directory, Network, Options, ofi, verbs};
+use super::names::{nearest, rdma_devices};
+use super::{Directory, Opened, Options, ofi, verbs};
 use crate::{Error, Result};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, str::FromStr};
@@ -55,20 +56,6 @@ impl fmt::Display for Choice {
     }
 }
 
-/// The name that `typed` is a slip of the fingers away from.
-pub(super) fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = names.into_iter().map(|name| (strsim::damerau_levenshtein(typed, name), name));
-    scored.filter(|(distance, name)| 2 * distance <= name.len()).min().map(|(_, name)| name)
-}
-
-/// An open network.
-pub struct Opened {
-    /// The endpoint.
-    pub network: Box<dyn Network>,
-    /// What the user should be told once, such as a fall back to TCP.
-    pub notices: Vec<String>,
-}
-
 /// Opens this rank's endpoint. Only [`Choice::Auto`] and a bare `ofi` try more than one network.
 pub fn open(choice: &Choice, options: &Options, directory: Directory) -> Result<Opened> {
     match choice {
@@ -110,12 +97,6 @@ fn open_best(options: &Options, directory: Directory) -> Result<Opened> {
         format!("using {what} (verbs: {why_not_verbs}); set ALLHANDS_TRANSPORT={name} to choose it without this notice")
     });
     Ok(Opened { network, notices: notice.into_iter().collect() })
-}
-
-/// The kernel's RDMA devices.
-pub(super) fn rdma_devices() -> Vec<String> {
-    let entries = std::fs::read_dir("/sys/class/infiniband").into_iter().flatten().flatten();
-    entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
 }
 
 /// Spares loading libibverbs in vain: the system's copy can stop a libfabric that brings a newer one from loading.

@@ -8,16 +8,25 @@
 
 mod choice;
 mod liveness;
+mod names;
 pub mod ofi;
 mod options;
 pub mod simulated;
 pub mod verbs;
 
-pub use choice::{Choice, Finding, Opened, open, survey};
+pub use choice::{Choice, Finding, open, survey};
 pub use options::{Directory, Options};
 
 use crate::{Result, WorldRank};
 use smallvec::SmallVec;
+
+/// An open network.
+pub struct Opened {
+    /// The endpoint.
+    pub network: Box<dyn Network>,
+    /// What the user should be told once, such as a fall back to TCP.
+    pub notices: Vec<String>,
+}
 
 /// The longest control message.
 pub const MAX_CONTROL_BYTES: usize = 480;

@@ -1,7 +1,7 @@
 //! Finding the provider and the device.
 
 use super::{check, library};
-use crate::network::{Options, choice::nearest};
+use crate::network::{Options, names::nearest};
 use crate::{Error, Result};
 use allhands_sys::fabric::*;
 use std::ffi::{CStr, CString, c_char};

@@ -1,7 +1,7 @@
 //! libfabric's objects and the calls on them.
 
 use super::discovery::Offer;
-use super::slots::{RECEIVES, TRANSFERS};
+use super::slots::{RECEIVES, Span, TRANSFERS};
 use super::{check, library};
 use crate::Result;
 use crate::network::{Atomic, Remote};
@@ -49,14 +49,6 @@ impl<Kind> Drop for Object<Kind> {
     fn drop(&mut self) {
         self.close();
     }
-}
-
-/// Local memory as libfabric names it.
-#[derive(Clone, Copy)]
-pub(super) struct Span {
-    pub(super) start: *mut u8,
-    pub(super) bytes: usize,
-    pub(super) descriptor: *mut c_void,
 }
 
 /// What every transfer names.

@@ -3,6 +3,7 @@
 //! The report waits. What the peer sent before it ended must come out first, and the provider must let go of the
 //! caller's memory. If it never does, only closing the endpoint gets that memory back.
 
+use super::casualty::Casualty;
 use super::slots::{Header, TRANSFERS};
 use super::transfers::{Ofi, UNRESOLVED};
 use crate::network::liveness::Evidence;
@@ -22,27 +23,6 @@ const MAX_CHECKS: u32 = 100;
 /// The looks after which the endpoint closes to get the caller's memory back. Closing makes this rank look dead, so
 /// the caller has the second from the report until then to tell the others who was lost.
 const CLOSING_CHECKS: u32 = MAX_CHECKS + 200;
-
-/// A peer that takes no new transfers.
-pub(super) struct Casualty {
-    reason: String,
-    process_gone: bool,
-    checks: u32,
-    /// The tokens of its failed transfers, which follow the report so that the caller knows why.
-    abandoned: Vec<Token>,
-    pub(super) reported: bool,
-    /// Whether it can no longer touch our memory: its process and our connection to it are both gone.
-    pub(super) harmless: bool,
-}
-
-impl Casualty {
-    fn report(&mut self, peer: WorldRank, events: &mut Vec<Event>) {
-        if !std::mem::replace(&mut self.reported, true) {
-            events.push(Event::Lost { peer, reason: self.reason.clone() });
-            events.extend(self.abandoned.drain(..).map(Event::Abandoned));
-        }
-    }
-}
 
 impl Ofi {
     /// The error of an operation on a peer that is reported lost.

@@ -12,6 +12,7 @@ macro_rules! call {
 }
 
 mod address;
+mod casualty;
 mod discovery;
 mod endpoint;
 mod failure;
@@ -20,7 +21,7 @@ mod regions;
 mod slots;
 mod transfers;
 
-use super::{Directory, Network, Options, choice};
+use super::{Directory, Network, Options, names};
 use crate::{Error, Result};
 use allhands_sys::fabric::Library;
 use discovery::Offer;
@@ -60,7 +61,7 @@ fn library() -> Result<&'static Library> {
 
 /// libfabric takes two settings that RDMA devices need only from the environment, and only while it loads.
 fn load() -> Result<Library> {
-    let devices = choice::rdma_devices();
+    let devices = names::rdma_devices();
     let mut defaults = Vec::new();
     if !devices.is_empty() {
         // Its cache of registrations hooks the allocator, and keeps a key alive after deregistration.

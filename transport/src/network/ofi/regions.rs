@@ -1,7 +1,8 @@
 //! Registered memory, under whatever rules the provider sets.
 
 use super::discovery::Offer;
-use super::endpoint::{Endpoint, Object, Span};
+use super::endpoint::{Endpoint, Object};
+use super::slots::Span;
 use super::{check, describe};
 use crate::network::{Access, Local, Region, RegionId, Remote};
 use crate::{Error, Result};

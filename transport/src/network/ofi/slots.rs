@@ -1,12 +1,19 @@
 //! The memory that the provider borrows while an operation is in flight, and the messages that it holds.
 
-use super::endpoint::Span;
 use crate::network::{MAX_CONTROL_BYTES, Token};
 use crate::{Error, Result, WorldRank};
 use allhands_sys::fabric::fi_context2;
 use memmap2::{MmapOptions, MmapRaw};
 use std::ffi::c_void;
 use std::mem::offset_of;
+
+/// Local memory as libfabric names it.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub(super) start: *mut u8,
+    pub(super) bytes: usize,
+    pub(super) descriptor: *mut std::ffi::c_void,
+}
 
 /// The most transfers in flight.
 pub(super) const TRANSFERS: usize = 512;

@@ -4,11 +4,11 @@
 //! to know that the provider holds nothing back.
 
 use super::address::Address;
+use super::casualty::Casualty;
 use super::discovery::Offer;
-use super::endpoint::{Endpoint, Request, Span};
-use super::failure::Casualty;
+use super::endpoint::{Endpoint, Request};
 use super::regions::Regions;
-use super::slots::{Header, RECEIVES, SLOT_BYTES, Slots, TRANSFERS, TRANSFERS_PER_PEER, Transfer};
+use super::slots::{Header, RECEIVES, SLOT_BYTES, Slots, Span, TRANSFERS, TRANSFERS_PER_PEER, Transfer};
 use crate::network::liveness::Liveness;
 use crate::network::{
     Access, Atomic, Completion, Directory, Event, Limits, Local, MAX_CONTROL_BYTES, Network, Options, Posted, Put,

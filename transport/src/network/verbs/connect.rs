@@ -9,7 +9,7 @@
 
 use super::Verbs;
 use super::address::{Address, Greeting, Route, route};
-use super::post::CONFIRMATION;
+use super::immediate::CONFIRMATION;
 use super::queue_pair::QueuePair;
 use super::send_queue::SendQueue;
 use crate::{Error, Result, WorldRank};

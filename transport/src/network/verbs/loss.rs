@@ -7,8 +7,8 @@
 
 use super::Verbs;
 use super::connect::{Connection, State};
+use super::immediate::FAREWELL;
 use super::nic::Alarm;
-use super::post::FAREWELL;
 use super::send_queue::Held;
 use crate::network::Event;
 use crate::network::liveness::Evidence;

@@ -16,6 +16,7 @@ mod chain;
 mod connect;
 mod datagram;
 mod handle;
+mod immediate;
 mod loss;
 mod nic;
 mod port;

@@ -12,13 +12,6 @@ use crate::{Error, Result, WorldRank};
 use allhands_sys::verbs::*;
 use std::ptr::null_mut;
 
-/// The immediate of a send is the sender's rank, alone in a control message and otherwise with one of the bits above.
-pub(super) const RANK_BITS: u32 = FAREWELL - 1;
-/// The sender is closing, and may not acknowledge anything more.
-pub(super) const FAREWELL: u32 = 1 << 30;
-/// The sender's end of the connection takes packets.
-pub(super) const CONFIRMATION: u32 = 1 << 31;
-
 impl Link {
     #[inline]
     fn set_local(&mut self, element: ibv_sge) {
@@ -176,7 +169,7 @@ impl Verbs {
         Ok(Posted::Yes)
     }
 
-    /// Sends a connected peer a [`CONFIRMATION`] or a [`FAREWELL`], if there is room.
+    /// Sends a connected peer a confirmation or a farewell, if there is room.
     pub(super) fn announce(&mut self, peer: u32, news: u32) {
         let rank = self.rank;
         if let Some(link) = self.stage_upkeep(peer, IBV_WR_SEND_WITH_IMM) {

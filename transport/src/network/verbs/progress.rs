@@ -4,7 +4,7 @@ use super::Verbs;
 use super::address::Greeting;
 use super::bounds::{COMPLETIONS, POLL_BATCH};
 use super::connect::State;
-use super::post::{FAREWELL, RANK_BITS};
+use super::immediate::{FAREWELL, RANK_BITS};
 use super::send_queue::Held;
 use super::work::Work;
 use crate::network::Event;

@@ -1,0 +1,25 @@
+//! What is known of a peer that has failed.
+
+use crate::WorldRank;
+use crate::network::{Event, Token};
+
+/// A peer that takes no new transfers.
+pub(super) struct Casualty {
+    pub(super) reason: String,
+    pub(super) process_gone: bool,
+    pub(super) checks: u32,
+    /// The tokens of its failed transfers, which follow the report so that the caller knows why.
+    pub(super) abandoned: Vec<Token>,
+    pub(super) reported: bool,
+    /// Whether it can no longer touch our memory: its process and our connection to it are both gone.
+    pub(super) harmless: bool,
+}
+
+impl Casualty {
+    pub(super) fn report(&mut self, peer: WorldRank, events: &mut Vec<Event>) {
+        if !std::mem::replace(&mut self.reported, true) {
+            events.push(Event::Lost { peer, reason: self.reason.clone() });
+            events.extend(self.abandoned.drain(..).map(Event::Abandoned));
+        }
+    }
+}

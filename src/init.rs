@@ -72,6 +72,6 @@ impl Options {
     fn join(&self, bootstrap: Bootstrap) -> Result<Team> {
         // SAFETY: no handle is `Send` or `Sync`, and `Team::into_send` refuses at the single level.
         let runtime = unsafe { Runtime::join(bootstrap, Environment::from_process(), self.threads) }?;
-        team::Team::world(runtime).map(Team::wrap)
+        team::Team::world(runtime).map(Team::new)
     }
 }

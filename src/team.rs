@@ -21,14 +21,26 @@ pub struct Team {
 }
 
 impl Team {
-    #[doc(hidden)]
-    pub fn wrap(inner: team::Team) -> Self {
+    pub(crate) fn new(inner: team::Team) -> Self {
         Self { inner, thread: PhantomData }
     }
 
     /// For the project's own tools. It is no part of the stable interface.
+    ///
+    /// # Safety
+    /// The team's other handles are used only as [`Team::internal`] allows.
     #[doc(hidden)]
-    pub fn internal(&self) -> &team::Team {
+    pub unsafe fn wrap(inner: team::Team) -> Self {
+        Self::new(inner)
+    }
+
+    /// For the project's own tools. It is no part of the stable interface.
+    ///
+    /// # Safety
+    /// At [`Threads::Single`](crate::Threads), the result and all that is made from it stay on this thread. Nothing
+    /// releases a channel or frees memory through it that another handle still names.
+    #[doc(hidden)]
+    pub unsafe fn internal(&self) -> &team::Team {
         &self.inner
     }
 
@@ -97,7 +109,7 @@ impl Team {
 
     /// A team of the same ranks, whose calls are independent of this one's.
     pub fn duplicate(&self) -> Result<Self> {
-        self.inner.duplicate().map(Self::wrap)
+        self.inner.duplicate().map(Self::new)
     }
 
     /// Makes a team for each colour, ordered by key and then by rank. A rank with no colour gets none.
@@ -109,17 +121,17 @@ impl Team {
     /// # Ok::<(), allhands::Error>(())
     /// ```
     pub fn split(&self, colour: Option<u64>, key: i64) -> Result<Option<Self>> {
-        Ok(self.inner.split(colour, key)?.map(Self::wrap))
+        Ok(self.inner.split(colour, key)?.map(Self::new))
     }
 
     /// The ranks that share a level of the machine with this one, in their present order.
     pub fn split_by(&self, level: Level) -> Result<Self> {
-        self.inner.split_by(level).map(Self::wrap)
+        self.inner.split_by(level).map(Self::new)
     }
 
     /// A team of the listed ranks, in that order. Every rank gives the same list, and one that is not in it gets none.
     pub fn subset(&self, ranks: &[usize]) -> Result<Option<Self>> {
-        Ok(self.inner.select(ranks, None)?.map(Self::wrap))
+        Ok(self.inner.select(ranks, None)?.map(Self::new))
     }
 
     /// An inter-team of two disjoint groups. Every rank gives the same lists, and one that is in neither gets none.
@@ -128,7 +140,7 @@ impl Team {
     /// reduce-scatter and no windows, does not work in place, and cannot be split. For its rooted calls see
     /// [`Root`](crate::Root).
     pub fn inter(&self, first: &[usize], second: &[usize]) -> Result<Option<Self>> {
-        Ok(self.inner.select(first, Some(second))?.map(Self::wrap))
+        Ok(self.inner.select(first, Some(second))?.map(Self::new))
     }
 
     /// Frees the team, and waits until all its ranks have. Unlike dropping it, this returns a mismatch that no call
@@ -169,6 +181,6 @@ pub struct SendTeam(team::Team);
 impl SendTeam {
     /// The team, on this thread.
     pub fn into_team(self) -> Team {
-        Team::wrap(self.0)
+        Team::new(self.0)
     }
 }

@@ -22,7 +22,8 @@ impl Member {
 
     /// The team in the Rust interface, for what is not on the warm path.
     pub(crate) fn safe(&self) -> allhands::Team {
-        allhands::Team::wrap(self.team.clone())
+        // SAFETY: at the single level the handles keep the job on its thread, and a team closes with its last clone.
+        unsafe { allhands::Team::wrap(self.team.clone()) }
     }
 }
 
@@ -71,8 +72,8 @@ unsafe extern "C" fn ah_init(options: *const InitOptions, world: Out<Handle>) ->
         handles::check_room()?;
         // SAFETY: the header's contract.
         let team = unsafe { sized("ah_init_options", options)?.map_or_else(allhands::init, |options| options.join()) }?;
-        // At the single level the handles keep the job on this thread, as the Rust interface's types would.
-        *world = Member { team: team.internal().clone(), is_world: true }.into_handle();
+        // SAFETY: at the single level the handles keep the job on this thread, as the Rust interface's types would.
+        *world = Member { team: unsafe { team.internal() }.clone(), is_world: true }.into_handle();
         Ok(())
     })
 }

@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod explain;
 mod info;
+mod internal;
 mod manual;
 mod run;
 mod tune;

@@ -1,5 +1,6 @@
 //! Phrases that several subcommands print.
 
+use crate::internal::Internal;
 use allhands::Team;
 
 /// `1 rank`, or `6 ranks`.
@@ -9,7 +10,7 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 
 /// `shm`, the network's name, or both joined by `+`.
 pub(crate) fn transport(world: &Team) -> String {
-    let team = world.internal();
+    let team = world.engine_team();
     let network = team.runtime().with(|engine| engine.link().map(|link| link.network().name().to_owned()));
     let shares_memory = network.is_none() || team.members().placement.nodes().len() < world.size();
     shares_memory.then(|| "shm".to_owned()).into_iter().chain(network).collect::<Vec<_>>().join("+")

@@ -1,5 +1,7 @@
 //! The engine that runs schedules, and teams and windows on top of it.
 //!
+//! Modules import only from later ones in this list: `window`, `team`, `engine`, `traffic`, `executor`, `plan`, the rest.
+//!
 //! This crate is internal to `allhands`: its interface may change in any release.
 
 pub mod call;
@@ -13,6 +15,7 @@ mod notes;
 mod plan;
 mod signature;
 pub mod team;
+mod traffic;
 pub mod way;
 pub mod window;
 

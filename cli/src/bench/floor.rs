@@ -1,5 +1,6 @@
 //! The floor under any collective on a node: two ranks passing a bare cache line.
 
+use crate::internal::Internal;
 use allhands::{InPlace, Team};
 use allhands_transport::node::{Extent, Mapping};
 use anyhow::Result;
@@ -26,7 +27,7 @@ pub(super) struct Floor {
 impl Floor {
     /// There is none if rank 0 is alone on its node.
     pub(super) fn new(world: &Team) -> Result<Option<Self>> {
-        let (team, runtime) = (world.internal(), world.internal().runtime());
+        let (team, runtime) = (world.engine_team(), world.engine_team().runtime());
         let Some(&partner) = team.members().placement.node_mates(0).get(1) else { return Ok(None) };
         let mut extent = [Extent { offset: 0, bytes: 0 }];
         if world.rank() == 0 {

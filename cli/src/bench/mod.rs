@@ -5,6 +5,7 @@ mod subject;
 mod timing;
 mod window;
 
+use crate::internal::Internal;
 use crate::words::transport;
 use allhands::Team;
 use allhands_coll::algorithms::{Variant, variants};
@@ -96,7 +97,7 @@ pub(crate) fn main(arguments: Arguments) -> Result<ExitCode> {
             let default = default_algorithm(&team, collective, count)?;
             let cases = cases(&team, &subjects, arguments.every_algorithm);
             let (seconds, floor) = timing::measure((&world, &team), &mut subjects, &cases, count * 8, floor.as_mut())?;
-            team.internal().runtime().with(|engine| engine.force(team.internal().channel(), collective, None));
+            team.engine_team().runtime().with(|engine| engine.force(team.engine_team().channel(), collective, None));
             for (case, seconds) in cases.iter().zip(seconds) {
                 let name = subjects[case.subject].form.name(collective);
                 table.row(&name, count * 8, &case.forced.unwrap_or(default).to_string(), seconds, floor)?;
@@ -114,7 +115,7 @@ pub(crate) fn main(arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn cases(team: &Team, subjects: &[Subject], every_algorithm: bool) -> Vec<Case> {
-    let placement = &team.internal().members().placement;
+    let placement = &team.engine_team().members().placement;
     let mut cases = Vec::new();
     for (index, subject) in subjects.iter().enumerate() {
         cases.push(Case { subject: index, forced: None });
@@ -142,7 +143,7 @@ fn default_algorithm(team: &Team, collective: Collective, count: usize) -> Resul
         reduction: Reduction::Builtin(allhands_kernels::reduce::Datatype::F64, allhands::Op::Sum),
         ..Call::new(collective)
     };
-    Ok(team.internal().runtime().with(|engine| engine.choice(team.internal().channel(), &call))?.variant)
+    Ok(team.engine_team().runtime().with(|engine| engine.choice(team.engine_team().channel(), &call))?.variant)
 }
 
 /// Rank 0's output.

@@ -1,5 +1,6 @@
 //! Timing several cases in alternating samples, since a virtual machine's speed drifts from one second to the next.
 
+use crate::internal::Internal;
 use super::floor::Floor;
 use super::subject::Subject;
 use allhands::{InPlace, Op, Team};
@@ -93,7 +94,7 @@ pub(super) fn measure(
     let collective = subjects[0].collective;
     let mut run = |case: &Case, calls, round| {
         if cases.iter().any(|case| case.forced.is_some()) {
-            let team = team.internal();
+            let team = team.engine_team();
             team.runtime().with(|engine| engine.force(team.channel(), collective, case.forced));
             // Forcing forgets the plans, so make them again outside the timing.
             let roots = subjects[case.subject].roots;

@@ -1,5 +1,6 @@
 //! Timing a window between the first rank and the last. The others wait.
 
+use crate::internal::Internal;
 use super::floor::Floor;
 use super::timing::{SAMPLE_SECONDS, SAMPLES, median, slowest};
 use allhands::{Registered, Team, Window};
@@ -74,7 +75,7 @@ pub(super) fn measure(
     let partner = [0, last].contains(&world.rank()).then(|| last - world.rank());
     let length = partner.map_or(0, |_| count);
     let mut pair = Pair { world, window: world.window(length)?, buffer: world.allocate(length)?, partner };
-    let is_near = world.internal().members().placement.same_node(0, last as u32);
+    let is_near = world.engine_team().members().placement.same_node(0, last as u32);
     let mut floor = floor.filter(|_| is_near && access == Access::Put);
 
     pair.sample(access, 2, SAMPLES)?;

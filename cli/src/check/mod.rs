@@ -2,6 +2,7 @@
 
 mod windows;
 
+use crate::internal::Internal;
 use std::collections::HashSet;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -58,14 +59,14 @@ pub(crate) fn main(Arguments { quick, seed }: Arguments) -> Result<ExitCode> {
 
 /// `6 ranks on 2 nodes over shm+verbs`.
 fn describe(world: &Team) -> String {
-    let nodes = world.internal().members().placement.nodes().len();
+    let nodes = world.engine_team().members().placement.nodes().len();
     format!("{} on {} over {}", counted(world.size(), "rank"), counted(nodes, "node"), transport(world))
 }
 
 fn collectives(team: &Team, collectives: &[Collective], seed: u64, effort: Effort) -> Verdict {
     let (mut cases, mut wrong) = (Vec::new(), None);
     for &collective in collectives {
-        match allhands_selftest::run(std::slice::from_ref(team.internal()), collective, seed, effort).map_err(|it| *it)
+        match allhands_selftest::run(std::slice::from_ref(team.engine_team()), collective, seed, effort).map_err(|it| *it)
         {
             Ok(passed) => cases.extend(passed),
             Err(failure @ Failure { fault: Fault::Call(_), .. }) => bail!("{failure}"),

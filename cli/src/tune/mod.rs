@@ -4,6 +4,7 @@ mod file;
 mod measure;
 mod probes;
 
+use crate::internal::Internal;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -45,7 +46,7 @@ pub(crate) fn main(Arguments { output }: Arguments) -> Result<ExitCode> {
         return Err(launcher.exec()).context("cannot start the ranks");
     }
 
-    let mut conditions = world.internal().runtime().with(|engine| Conditions {
+    let mut conditions = world.engine_team().runtime().with(|engine| Conditions {
         network: engine.link().map(|link| link.network().name().to_owned()),
         crowded: engine.node().is_crowded(),
         can_pull: engine.node().can_pull(),
@@ -66,7 +67,7 @@ pub(crate) fn main(Arguments { output }: Arguments) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let probes = probes::plan(&world.internal().members().placement, conditions.can_pull);
+    let probes = probes::plan(&world.engine_team().members().placement, conditions.can_pull);
     let times = measure_all(&world, &probes)?;
     world.free()?;
     if let Some(file) = file {

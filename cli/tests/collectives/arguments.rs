@@ -1,6 +1,6 @@
 //! A wrong argument is an error that names the cause, and the team goes on.
 
-use crate::support::{Job, assert_mentions};
+use crate::support::{Internal, Job, assert_mentions};
 use allhands::{Blocks, Call, ErrorKind, InPlace, Op, Result, Root, UserOp};
 use allhands_coll::shape::Collective;
 use allhands_engine::call::{self, Memory};
@@ -47,7 +47,7 @@ fn wrong_arguments_are_refused_and_harm_nothing() {
             let (input, output) = (Memory::unbounded(input), Memory::unbounded(output));
             // SAFETY: each of these calls is refused before it touches memory.
             unsafe {
-                world.internal().run(&call::Call { input, output, count, ..call::Call::new(Collective::Alltoall) })
+                world.engine_team().run(&call::Call { input, output, count, ..call::Call::new(Collective::Alltoall) })
             }
         };
         refused(raw(start, start.wrapping_add(7), 4), &["input and the output overlap"]);

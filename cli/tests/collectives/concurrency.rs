@@ -1,7 +1,7 @@
 //! Calls that overlap, and ranks that are late.
 
 use crate::pass;
-use crate::support::Job;
+use crate::support::{Internal, Job};
 use allhands::{Call, Mode, Op, Options, Threads};
 use allhands_coll::shape::Collective;
 use allhands_engine::engine::mix;
@@ -65,7 +65,7 @@ fn the_modes_wait_for_a_late_rank() {
         Job::on(nodes).run(|| {
             let world = allhands::init()?;
             let other = world.duplicate()?;
-            let team = other.internal();
+            let team = other.engine_team();
             for (collective, late) in Collective::ALL.into_iter().flat_map(|it| [(it, 0), (it, 3)]) {
                 for (entry, exit) in [(Mode::All, Mode::Mine), (Mode::Mine, Mode::All)] {
                     let mut case = Case::new(collective, 10, 1);
@@ -126,7 +126,7 @@ fn the_progress_thread_finishes_a_call_while_its_callers_sleep() {
             let request =
                 world.start(Call::allreduce(vec![world.rank() as f64 + 1.0; count], vec![0.0; count], Op::Sum));
             // Unlike a test of the request, this advances nothing.
-            while !world.internal().runtime().with(|engine| engine.is_idle()) {
+            while !world.engine_team().runtime().with(|engine| engine.is_idle()) {
                 std::thread::sleep(Duration::from_millis(20));
             }
             assert!(request.wait()?.1.iter().all(|&sum| sum == 3.0));

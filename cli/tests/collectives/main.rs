@@ -10,12 +10,13 @@ mod settings;
 mod support;
 mod teams;
 
+use crate::support::Internal;
 use allhands::Team;
 use allhands_selftest::Case;
 
 /// Runs one of the exerciser's cases, which compares every byte with its reference.
 #[track_caller]
 fn pass(team: &Team, case: &Case) {
-    allhands_selftest::run_case(std::slice::from_ref(team.internal()), case)
+    allhands_selftest::run_case(std::slice::from_ref(team.engine_team()), case)
         .unwrap_or_else(|failure| panic!("{failure}"));
 }

@@ -1,7 +1,7 @@
 //! Mistakes, stalls and deaths among real processes, on shared memory and over TCP or `TEST_TRANSPORT`.
 
 use crate::calls::{Arguments, LARGE, Mistake, Prepared, SMALL};
-use crate::support::{Finished, Job, assert_mentions};
+use crate::support::{Internal, Finished, Job, assert_mentions};
 use allhands::{Call, ErrorKind, Op, Result, Team};
 use rustix::process::{Pid, Signal, getpid, kill_process};
 use std::thread::sleep;
@@ -52,8 +52,8 @@ fn every_mistake_is_shown_to_all() {
             }
             for (_, team, call) in &mut cases {
                 // SAFETY: the buffers stay until the team is freed.
-                _ = call.with(|call| unsafe { team.internal().start(call) });
-                _ = team.internal().runtime().with(|engine| engine.close(team.internal().channel()));
+                _ = call.with(|call| unsafe { team.engine_team().start(call) });
+                _ = team.engine_team().runtime().with(|engine| engine.close(team.engine_team().channel()));
             }
             for (mistake, team, _buffers) in cases {
                 mistake.assert_shown_by(&team.free().unwrap_err(), "call 1 on team odd", 4);
@@ -156,7 +156,7 @@ fn a_kill_at_a_random_moment_is_named_by_every_survivor() {
             let error = (0..).find_map(|salt| {
                 let mut call = Prepared::new(Arguments::random(random, 4, 5 * LARGE), world.rank(), 4, salt);
                 // SAFETY: the buffers stay until the call has returned.
-                let outcome = call.with(|call| unsafe { world.internal().run(call) });
+                let outcome = call.with(|call| unsafe { world.engine_team().run(call) });
                 outcome.map(|()| assert!(call.is_right())).err()
             });
             let error = error.unwrap();

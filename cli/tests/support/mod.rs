@@ -18,6 +18,19 @@ const FINISHED: &str = "the body of the test has returned";
 /// Seconds after which a job counts as hung.
 const PATIENCE: &str = "300";
 
+/// Reaches beneath the public interface.
+pub(crate) trait Internal {
+    /// The engine's handle on the team.
+    fn engine_team(&self) -> &allhands_engine::team::Team;
+}
+
+impl Internal for allhands::Team {
+    fn engine_team(&self) -> &allhands_engine::team::Team {
+        // SAFETY: no test takes a single-threaded job to another thread, or releases a channel through this.
+        unsafe { self.internal() }
+    }
+}
+
 /// A job that is yet to start.
 pub(crate) struct Job {
     ranks: usize,

@@ -1,6 +1,6 @@
 //! Real processes: on one node, over TCP, and both.
 
-use crate::support::{ALLHANDS, Job, assert_mentions};
+use crate::support::{Internal, ALLHANDS, Job, assert_mentions};
 use allhands::{Call, ErrorKind, InPlace, Op, Result};
 use std::fmt::Debug;
 
@@ -185,7 +185,7 @@ fn a_rank_that_leaves_is_named() {
             world.barrier()?;
             if world.rank() == 1 {
                 // It leaves the job in good order, so that the launcher lets the other rank find out for itself.
-                world.internal().runtime().launcher().unwrap().finish()?;
+                world.engine_team().runtime().launcher().unwrap().finish()?;
                 std::process::exit(0);
             }
             assert_eq!(refused(window.wait_signal(1), ErrorKind::Lost, &["world rank 1"]).peer(), Some(1));

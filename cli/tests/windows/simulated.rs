@@ -1,5 +1,6 @@
 //! The simulated link, which delays, reorders and refuses, and notices any use of memory that is not registered.
 
+use crate::support::Internal;
 use allhands::{ErrorKind, Result, Team};
 use allhands_coll::placement::Seat;
 use allhands_engine::engine::Config;
@@ -24,14 +25,15 @@ fn simulate(nodes: &str, seed: u64, faults: Faults, body: impl Fn(&Team, &Fabric
     let simulation = Simulation::new(seed, &seats, faults, &config).unwrap();
     std::thread::scope(|threads| {
         for rank in &simulation.ranks {
-            threads.spawn(|| body(&Team::wrap(rank.clone()), &simulation.fabric).unwrap());
+            // SAFETY: a simulation takes calls from any thread, and only keeps its own handle.
+            threads.spawn(|| body(&unsafe { Team::wrap(rank.clone()) }, &simulation.fabric).unwrap());
         }
     });
     assert_eq!(simulation.fabric.violations(), Vec::<String>::new(), "seed {seed} on {nodes}");
 }
 
 fn bounced_bytes(team: &Team) -> u64 {
-    team.internal().runtime().with(|engine| engine.link().unwrap().statistics().bounced_bytes)
+    team.engine_team().runtime().with(|engine| engine.link().unwrap().statistics().bounced_bytes)
 }
 
 #[test]
@@ -143,7 +145,7 @@ fn registrations_may_touch_but_not_overlap() {
         let start = memory.as_mut_ptr();
         // SAFETY: the ranges lie in `memory`, which outlives the registrations.
         let register =
-            |offset, bytes| unsafe { Registration::new(world.internal().runtime(), start.add(offset), bytes) };
+            |offset, bytes| unsafe { Registration::new(world.engine_team().runtime(), start.add(offset), bytes) };
         let middle = register(100, 100)?;
         for (offset, bytes) in [(0, 101), (199, 2), (120, 10), (0, 300), (100, 100)] {
             assert_eq!(register(offset, bytes).err().map(|error| error.kind()), Some(ErrorKind::Argument));
@@ -163,7 +165,7 @@ fn freed_and_dropped_windows_give_their_memory_back() {
         window.free()?;
         assert!(!is_registered());
         drop(world.window::<u8>(BYTES)?);
-        world.internal().runtime().wait(|engine| engine.is_idle().then_some(()));
+        world.engine_team().runtime().wait(|engine| engine.is_idle().then_some(()));
         assert!(!is_registered());
         world.barrier()
     });
@@ -201,7 +203,7 @@ fn every_kind_of_wait_names_a_dead_rank() {
                     has_made.wait();
                     if world.rank() == 1 {
                         fabric.kill(WorldRank(1));
-                        world.internal().runtime().abandon("it was killed");
+                        world.engine_team().runtime().abandon("it was killed");
                     }
                     is_dead.wait();
                     if world.rank() == 0 {

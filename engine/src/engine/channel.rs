@@ -1,6 +1,6 @@
 //! A channel: the calls of one team, or the starts of one persistent call, run in the order in which they began.
 
-use super::watch::ChannelWatch;
+use super::findings::Findings;
 use crate::caller::Caller;
 use crate::executor::{Devices, Executor, Need, Patience};
 use crate::members::Members;
@@ -67,7 +67,7 @@ pub(super) struct Channel {
     pub(super) is_lazy: bool,
     /// Where it is on the engine's list of channels with work.
     pub(super) listed_at: Option<usize>,
-    pub(super) watch: ChannelWatch,
+    pub(super) watch: Findings,
 }
 
 impl Channel {

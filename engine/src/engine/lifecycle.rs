@@ -5,7 +5,7 @@
 //! message of the channel is left in flight.
 
 use super::channel::{Channel, FAR_HISTORY, Persistent, Phase};
-use super::watch::ChannelWatch;
+use super::findings::Findings;
 use super::{CallId, ChannelId, Engine};
 use crate::call::Call;
 use crate::executor::Executor;
@@ -87,7 +87,7 @@ impl Engine {
             is_held: true,
             is_lazy: false,
             listed_at: None,
-            watch: ChannelWatch::new(self.watch.is_finishing),
+            watch: Findings::new(self.watch.is_finishing),
         });
         self.listed.reserve(self.channels.len() - self.listed.len());
         if spans_nodes {
@@ -206,16 +206,17 @@ impl Engine {
     #[inline(never)]
     fn remove(&mut self, index: usize) {
         let channel = self.channels.remove(index);
+        let id = channel.id();
         if channel.far_history.is_some() {
-            self.far_channels.remove(&channel.id());
-            self.devices.link().close(channel.id());
+            self.far_channels.remove(&id);
+            self.devices.link().close(id);
         }
         match channel.entered {
             0 => self.devices.lanes.discard(channel.executor.ports.lane),
             _ => self.devices.lanes.close(channel.executor.ports.lane),
         }
         self.leave_group(channel.group);
-        self.windows.reclaim(ChannelId(index), self.devices.lanes.node(), self.devices.link.as_mut());
+        self.windows.reclaim(id, self.devices.lanes.node(), self.devices.link.as_mut());
     }
 
     /// Poisons a channel because of its oldest call.

@@ -4,13 +4,15 @@
 //! the executor runs it as far as it can. What is left waits in the channel's queue for `progress`, and the `watch`
 //! looks into calls that do not move.
 //!
-//! The engine never waits and takes no lock: [`crate::team`] does those.
+//! The engine never waits and takes no lock: `team` does those.
 
 mod channel;
+mod findings;
 mod groups;
 mod lifecycle;
 mod progress;
 mod report;
+mod standstill;
 mod start;
 mod trace;
 mod watch;
@@ -20,10 +22,11 @@ pub use crate::members::Members;
 pub use crate::plan::MAX_ELEMENT_BYTES;
 pub use crate::signature::{Purpose, mix};
 pub use report::Summary;
+pub(crate) use watch::Awaited;
 
 use crate::call::Call;
 use crate::executor::Devices;
-use crate::window::Traffic;
+use crate::traffic::Traffic;
 use crate::{Error, Result};
 use allhands_coll::placement::Seat;
 use allhands_coll::selection::{Choice, Conditions};
@@ -87,6 +90,8 @@ pub struct Engine {
     awaited: Option<usize>,
     /// How many channels have had their turn since anything moved.
     fruitless: usize,
+    /// How often any channel has had its turn.
+    turns_taken: u64,
     /// The first failure of a channel that no handle names any more.
     unheard: Option<Error>,
     watch: watch::Watch,
@@ -121,6 +126,7 @@ impl Engine {
             turn: 0,
             awaited: None,
             fruitless: 0,
+            turns_taken: 0,
             unheard: None,
             watch: watch::Watch::default(),
             recorder: None,
@@ -170,6 +176,11 @@ impl Engine {
     /// How many long calls have sent to node mates in each of the [ways](crate::way::Way::ALL).
     pub fn ways_used(&self) -> [u64; crate::way::Way::ALL.len()] {
         self.devices.ways_used
+    }
+
+    /// How often [`Engine::progress`] has looked at a channel: the work that waits and tests have done.
+    pub fn turns_taken(&self) -> u64 {
+        self.turns_taken
     }
 
     /// The algorithm that a call would run.

@@ -60,6 +60,7 @@ impl Engine {
 
     /// Advances a channel that is listed, and says whether it moved.
     fn advance(&mut self, index: usize, spins: u32) -> bool {
+        self.turns_taken += 1;
         let channel = &mut self.channels[index];
         let before = (channel.executor.pieces, channel.queue.len());
         let outcome = channel.advance(&mut self.devices, &mut self.tables, Patience { spins, looks_ahead: true });

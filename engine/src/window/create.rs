@@ -1,9 +1,9 @@
 //! Making a window. Whatever one rank cannot do is an error on all, so that none goes on alone.
 
-use super::traffic::Peer;
-use super::{Handle, Member, Part, Window};
+use super::{Handle, Member, Window};
 use crate::engine::{Engine, Purpose};
 use crate::team::Team;
+use crate::traffic::{Part, Peer};
 use crate::{Error, ErrorKind, Result};
 use allhands_transport::network::Remote;
 use allhands_transport::node::Extent;
@@ -57,14 +57,14 @@ impl Window {
         let mapped = mapped?;
         all_succeeded(&team, have_mapped.iter().map(|&it| it != 0), "map")?;
 
-        let own_place = members.mate(members.rank) as usize;
+        let own_mate = members.mate(members.rank) as usize;
         let (number, is_over) = (card.number, false.into());
         Ok(Self(Arc::new(Handle {
             team,
             number,
             members: mapped,
             own,
-            own_place,
+            own_mate,
             spans_nodes,
             has_nic_atomics,
             is_over,
@@ -78,10 +78,11 @@ fn offer(engine: &mut Engine, team: &Team, bytes: usize, element_bytes: usize) -
     let extent = node.allocate(Part::footprint(bytes, members.placement.node_mates(members.rank).len()))?;
     let exposed = node.map(node.index(), extent).map_err(Error::from).and_then(|mapping| {
         let part = Part { mapping: Arc::new(mapping), bytes };
+        let channel = engine.identifier(team.channel());
         let (traffic, link) = engine.traffic();
         let link = link.filter(|_| members.placement.nodes().len() > 1);
         let has_nic_atomics = link.as_ref().is_some_and(|link| link.limits().atomics).into();
-        let (number, remote) = traffic.expose(link, team, part.clone(), extent)?;
+        let (number, remote) = traffic.expose(link, channel, members.world_ranks().collect(), part.clone(), extent)?;
         let (bytes, element_bytes) = (bytes as u64, element_bytes as u64);
         Ok((Card { bytes, element_bytes, extent, remote, number, has_nic_atomics, is_ready: 1 }, part))
     });
@@ -93,14 +94,14 @@ fn map_mates(engine: &Engine, team: &Team, cards: &[Card], own: &Part) -> Result
     let mut all: Vec<Member> =
         cards.iter().map(|card| Member { bytes: card.bytes as usize, near: None, taken: 0.into() }).collect();
     let mates = members.placement.node_mates(members.rank);
-    for (place, &rank) in mates.iter().enumerate() {
+    for (mate, &rank) in mates.iter().enumerate() {
         let (Card { extent, .. }, member) = (cards[rank as usize], &mut all[rank as usize]);
         if extent.bytes != Part::footprint(member.bytes, mates.len()) as u64 {
             return Err(Error::new(ErrorKind::Mismatch, format_args!("rank {rank} misstated its part of a window")));
         }
         let index = node.ranks().binary_search(&members.world_rank(rank)).expect("seats name nodes");
         let mapping = if rank == members.rank { own.mapping.clone() } else { Arc::new(node.map(index, extent)?) };
-        member.near = Some((Part { mapping, bytes: member.bytes }, place));
+        member.near = Some((Part { mapping, bytes: member.bytes }, mate));
     }
     Ok(all)
 }

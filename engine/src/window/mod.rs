@@ -5,53 +5,18 @@
 //! has closed, which shows that no rank can reach it any more.
 
 mod create;
-mod message;
-mod post;
 mod registered;
-mod traffic;
 mod wait;
 
+pub use crate::traffic::Atomic;
 pub use registered::{Allocation, Registration};
-pub(crate) use traffic::Traffic;
 
 use crate::team::Team;
+use crate::traffic::{Action, Operation, Part};
 use crate::{Error, Result};
-use allhands_transport::node::Mapping;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, fence};
-use traffic::{Action, Operation};
-
-/// Words that different ranks write lie this far apart, since processors fetch cache lines in pairs.
-const LINE_BYTES: usize = 128;
-
-/// An operation on an aligned 64-bit word, which yields the word's old value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum Atomic {
-    /// Adds, wrapping.
-    Add(u64),
-    /// Stores.
-    Swap(u64),
-    /// Stores `new` if the word holds `expected`.
-    CompareSwap {
-        /// The value that the word must hold.
-        expected: u64,
-        /// Its replacement.
-        new: u64,
-    },
-}
-
-impl Atomic {
-    fn apply(self, word: &AtomicU64) -> u64 {
-        match self {
-            Self::Add(value) => word.fetch_add(value, SeqCst),
-            Self::Swap(value) => word.swap(value, SeqCst),
-            Self::CompareSwap { expected, new } => {
-                word.compare_exchange(expected, new, SeqCst, SeqCst).unwrap_or_else(|old| old)
-            }
-        }
-    }
-}
 
 /// Names a transfer that still holds its caller's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,39 +25,10 @@ pub struct Pending {
     serial: u64,
 }
 
-/// A mapped part: its data, a line that says whether its owner has freed the window, and a line for each node mate's
-/// count of signals. The network's key covers only the data.
-#[derive(Clone)]
-struct Part {
-    mapping: Arc<Mapping>,
-    bytes: usize,
-}
-
-impl Part {
-    /// Saturates, so that an absurd length is refused by the allocator.
-    fn footprint(bytes: usize, mates: usize) -> usize {
-        (bytes.div_ceil(LINE_BYTES) + 1 + mates).saturating_mul(LINE_BYTES)
-    }
-
-    fn word(&self, offset: usize) -> &AtomicU64 {
-        assert!(offset.is_multiple_of(8) && offset + 8 <= self.mapping.bytes());
-        // SAFETY: the word is aligned, and mapped for as long as `self` lives.
-        unsafe { AtomicU64::from_ptr(self.mapping.start().add(offset).cast()) }
-    }
-
-    fn is_freed(&self) -> &AtomicU64 {
-        self.word(self.bytes.next_multiple_of(LINE_BYTES))
-    }
-
-    fn signals_from(&self, mate: usize) -> &AtomicU64 {
-        self.word(self.bytes.next_multiple_of(LINE_BYTES) + (1 + mate) * LINE_BYTES)
-    }
-}
-
 /// What the handle knows of a rank.
 struct Member {
     bytes: usize,
-    /// For a rank of this node: its part, and its place among the mates.
+    /// For a rank of this node: its part, and its index among the mates.
     near: Option<(Part, usize)>,
     /// How many of its signals have been waited for.
     taken: AtomicU64,
@@ -111,7 +47,7 @@ struct Handle {
     number: u32,
     members: Vec<Member>,
     own: Part,
-    own_place: usize,
+    own_mate: usize,
     spans_nodes: bool,
     /// A NIC's atomics are not atomic against a processor's, so then even a rank's own go through its NIC.
     has_nic_atomics: bool,
@@ -157,7 +93,7 @@ impl Window {
         unsafe { std::ptr::copy(data, part.mapping.start().add(offset), bytes) };
         if signal {
             // Release pairs with the Acquire in `take_near_signal`.
-            part.signals_from(self.0.own_place).fetch_add(1, Release);
+            part.signals_from(self.0.own_mate).fetch_add(1, Release);
         }
         Ok(None)
     }

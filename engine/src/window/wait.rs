@@ -1,34 +1,15 @@
 //! Waiting on a window. Every wait is for one rank, so a wait that cannot end has a rank to name.
 
-use super::message::Message;
-use super::traffic::{Peer, send};
 use super::{Handle, Pending, Window};
-use crate::engine::Engine;
+use crate::engine::{Awaited, Engine};
+use crate::traffic::Peer;
 use crate::{Error, ErrorKind, Result};
-use std::io::Write;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::fence;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// A wait reads the clock at every this many fruitless checks.
-const CHECKS_PER_READING: u32 = 32;
-/// The time between two looks at a rank that is waited for.
-const LOOK_INTERVAL: Duration = Duration::from_millis(50);
-/// How long a wait stands still before it sends anything, and the time between two probes.
-const PATIENCE: Duration = Duration::from_millis(500);
-/// A longer gap between two looks counts as this. A rank that was away, or stopped, may itself have been the delay.
-const LONGEST_GAP: Duration = Duration::from_secs(1);
-
-/// A time in which nothing has moved between this rank and another.
-pub(super) struct Vigil {
-    pieces_done: u64,
-    last_look: Instant,
-    waited: Duration,
-    last_probe: Duration,
-    /// A loss takes two looks, between which the rank's last data and last words can come in.
-    is_suspect: bool,
-    is_reported: bool,
-}
+const CHECKS_PER_READING: u64 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Goal {
@@ -97,7 +78,7 @@ impl Handle {
         member
             .near
             .as_ref()
-            .is_some_and(|&(_, place)| self.take_signal(from, self.own.signals_from(place).load(Acquire)))
+            .is_some_and(|&(_, mate)| self.take_signal(from, self.own.signals_from(mate).load(Acquire)))
     }
 
     #[inline]
@@ -123,93 +104,41 @@ impl Handle {
     }
 
     fn wait(&self, rank: usize, goal: Goal) -> Result<()> {
-        let (mut checks, mut vigil) = (0u32, None);
+        let (mut checks, awaited) = (0u64, if goal == Goal::Signal { Awaited::Signal } else { Awaited::Transfer });
         self.team.runtime().wait(|engine| {
-            checks = checks.wrapping_add(1);
+            checks += 1;
             self.outcome(engine, rank, goal).or_else(|| {
-                let is_due = checks.is_multiple_of(CHECKS_PER_READING);
-                let error = is_due.then(|| self.look(engine, rank, Some(goal), &mut vigil))??;
-                Some(Err(self.fail(engine, error)))
+                if checks == CHECKS_PER_READING {
+                    engine.restart_wait(self.team.channel(), rank as u32);
+                }
+                checks.is_multiple_of(CHECKS_PER_READING).then(|| self.look(engine, rank, awaited))?
             })
         })
     }
 
-    /// A test finds a lost rank too. It never times out, since the caller may rightly expect nothing.
     fn test(&self, rank: usize, goal: Goal) -> Option<Result<()>> {
-        let outcome = self.team.runtime().test(|engine| {
-            self.outcome(engine, rank, goal).or_else(|| {
-                let mut vigil = self.peer(engine, rank).vigil.take();
-                let error = self.look(engine, rank, None, &mut vigil);
-                self.peer(engine, rank).vigil = vigil;
-                Some(Err(self.fail(engine, error?)))
-            })
-        });
+        let check =
+            |engine: &mut Engine| self.outcome(engine, rank, goal).or_else(|| self.look(engine, rank, Awaited::Nothing));
+        let outcome = self.team.runtime().test(check);
         if outcome.is_none() {
             self.team.runtime().give_way();
         }
         outcome
     }
 
-    /// Looks, if that is due, for a reason why a wait for `rank` will never end.
+    /// Fails the window if the wait for `rank` will never end.
     #[cold]
-    fn look(
-        &self,
-        engine: &mut Engine,
-        rank: usize,
-        goal: Option<Goal>,
-        vigil: &mut Option<Box<Vigil>>,
-    ) -> Option<Error> {
-        let (now, pieces_done) = (Instant::now(), self.peer(engine, rank).pieces_done);
-        vigil.take_if(|vigil| vigil.pieces_done != pieces_done);
-        let vigil = vigil.get_or_insert_with(|| {
-            let (waited, last_probe, is_suspect, is_reported) = Default::default();
-            Box::new(Vigil { pieces_done, last_look: now, waited, last_probe, is_suspect, is_reported })
-        });
-        if now < vigil.last_look + LOOK_INTERVAL {
-            return None;
-        }
-        vigil.waited += LONGEST_GAP.min(now - std::mem::replace(&mut vigil.last_look, now));
-        if let Some(trouble) = engine.trouble_with(self.team.channel(), rank as u32)
-            && std::mem::replace(&mut vigil.is_suspect, true)
-        {
-            return Some(trouble);
-        }
-        let world_rank = self.team.members().world_rank(rank as u32);
-        if vigil.waited >= vigil.last_probe + PATIENCE && self.members[rank].near.is_none() {
-            vigil.last_probe = vigil.waited;
-            let peer = self.peer(engine, rank);
-            let question = Message::Question { number: peer.number };
-            let asks = goal == Some(Goal::Signal) && !std::mem::replace(&mut peer.is_asked, true);
-            let link = engine.link().expect("the window spans nodes");
-            // Polling reports what it finds.
-            _ = link.network().probe(world_rank);
-            if asks {
-                send(link, world_rank, question);
-            }
-        }
-
-        let who = format!("rank {rank} (world rank {world_rank})");
-        let lack = match goal? {
-            Goal::Signal if self.will_not_signal(engine, rank) => {
-                let cause =
-                    format!("this rank waits for a signal from {who}, which freed the window without sending it");
-                return Some(Error::new(ErrorKind::Mismatch, cause).blaming(world_rank));
-            }
-            Goal::Signal => format!("a signal from {who}"),
-            Goal::Transfer(_) | Goal::Flush => format!("a transfer with {who}, which may have to call the library"),
+    fn look(&self, engine: &mut Engine, rank: usize, awaited: Awaited) -> Option<Result<()>> {
+        engine.watch(Instant::now());
+        let error = if awaited == Awaited::Signal && self.will_not_signal(engine, rank) {
+            let peer = self.team.members().world_rank(rank as u32);
+            let who = format!("rank {rank} (world rank {peer})");
+            let cause = format!("this rank waits for a signal from {who}, which freed the window without sending it");
+            Error::new(ErrorKind::Mismatch, cause).blaming(peer)
+        } else {
+            engine.look_at_wait(self.team.channel(), self.number, rank as u32, awaited)?
         };
-        let (seconds, config) = (vigil.waited.as_secs_f64(), engine.config());
-        if config.timeout.is_some_and(|limit| vigil.waited >= limit) {
-            let cause = format!("ALLHANDS_TIMEOUT ran out after {seconds:.1} s of waiting for {lack}");
-            return Some(Error::new(ErrorKind::Timeout, cause).blaming(world_rank));
-        }
-        if config.stall.is_some_and(|limit| vigil.waited >= limit) && !std::mem::replace(&mut vigil.is_reported, true) {
-            let (name, own) = (engine.name(self.team.channel()), self.team.members().rank);
-            let report = format!("allhands: team {name}: rank {own} has waited {seconds:.1} s for {lack}\n");
-            // A closed stderr is no reason to fail a job.
-            _ = std::io::stderr().write_all(report.as_bytes());
-        }
-        None
+        Some(Err(self.fail(engine, error)))
     }
 
     /// Whether a rank has freed the window, and all its signals have been taken.
@@ -217,8 +146,8 @@ impl Handle {
         let member = &self.members[rank];
         let last_signal = match &member.near {
             // Acquire pairs with the Release in `withdraw`.
-            Some((part, place)) => {
-                (part.is_freed().load(Acquire) != 0).then(|| self.own.signals_from(*place).load(Relaxed))
+            Some((part, mate)) => {
+                (part.is_freed().load(Acquire) != 0).then(|| self.own.signals_from(*mate).load(Relaxed))
             }
             None => self.peer(engine, rank).last_signal,
         };

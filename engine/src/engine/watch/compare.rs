@@ -3,26 +3,16 @@
 //! Rolling hashes that have parted stay apart. So one comparison says whether two ranks differ anywhere up to a call,
 //! and bisection finds where, however far an eager sender has run on since.
 
-use super::message::{Answer, Cause, MAX_AWAITED, Message, Offer, Question};
+use super::message::{Answer, MAX_AWAITED, Message, Offer, Question};
 use crate::engine::Engine;
 use crate::engine::channel::Channel;
+use crate::engine::findings::{Cause, Search};
 use crate::executor::{Need, What};
 use crate::notes::Entry;
 use crate::signature::{Purpose, Signature};
 use crate::{Error, ErrorKind};
 use allhands_coll::shape::Rank;
 use allhands_transport::WorldRank;
-
-/// A bisection of the calls that this rank and one other remember.
-#[derive(Clone, Copy)]
-pub(super) struct Search {
-    rank: Rank,
-    /// Earlier calls agree, or are forgotten.
-    low: u64,
-    /// The earliest call at which the hashes are known to differ, with this rank's signature and the other's.
-    high: u64,
-    signatures: [Signature; 2],
-}
 
 impl Search {
     /// Starts one if the two differ by call `number`.

@@ -1,13 +1,10 @@
 //! What the watches of different nodes say to each other.
 
+use crate::engine::findings::Cause;
 use crate::notes::Entry;
-use crate::{Error, ErrorKind};
 use allhands_coll::shape::Rank;
-use allhands_transport::WorldRank;
 use serde::{Deserialize, Serialize};
 
-/// The longest text of a cause, which leaves room in a control message for its numbers.
-const MAX_TEXT_BYTES: usize = 440;
 /// The most awaited ranks that an answer lists.
 pub(super) const MAX_AWAITED: usize = 32;
 
@@ -57,51 +54,6 @@ pub(super) struct Offer {
     pub(super) bytes: u64,
 }
 
-/// Why a channel failed, in words that are true on every rank.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Cause {
-    /// The first call that is known to be spoilt.
-    pub(super) call: u64,
-    kind: Kind,
-    culprit: Option<u32>,
-    text: String,
-}
-
-/// The kinds of error that concern a whole team.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-enum Kind {
-    Mismatch,
-    Lost,
-    Timeout,
-}
-
-impl Cause {
-    /// What the others should hear of an error on rank `origin`.
-    pub(super) fn new(call: u64, error: &Error, origin: WorldRank) -> Self {
-        let culprit = error.peer().map(|rank| rank as u32);
-        let (kind, culprit, mut text) = match error.kind() {
-            ErrorKind::Mismatch => (Kind::Mismatch, culprit, error.to_string()),
-            ErrorKind::Timeout => (Kind::Timeout, culprit, error.to_string()),
-            ErrorKind::Lost if culprit.is_some() => (Kind::Lost, culprit, error.to_string()),
-            _ => (Kind::Lost, Some(origin.0), format!("world rank {origin} gave up: {error}")),
-        };
-        if text.len() > MAX_TEXT_BYTES {
-            let end = (0..=MAX_TEXT_BYTES - 3).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
-            text.replace_range(end.., "...");
-        }
-        Self { call, kind, culprit, text }
-    }
-
-    pub(super) fn error(&self) -> Error {
-        let kind = match self.kind {
-            Kind::Mismatch => ErrorKind::Mismatch,
-            Kind::Lost => ErrorKind::Lost,
-            Kind::Timeout => ErrorKind::Timeout,
-        };
-        self.culprit.into_iter().fold(Error::new(kind, &self.text), |error, rank| error.blaming(WorldRank(rank)))
-    }
-}
-
 impl Message {
     pub(super) fn encode(&self) -> Vec<u8> {
         postcard::to_allocvec(self).expect("a vector has room for any message")
@@ -110,7 +62,7 @@ impl Message {
     /// The message, if the bytes are one that could be passed on.
     pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
         postcard::from_bytes(bytes).ok().filter(|message| match message {
-            Self::Notice { cause, .. } => cause.text.len() <= MAX_TEXT_BYTES,
+            Self::Notice { cause, .. } => cause.fits_a_message(),
             Self::Answer(answer) => answer.awaited.len() <= MAX_AWAITED,
             Self::Question(_) | Self::Receipt { .. } => true,
         })

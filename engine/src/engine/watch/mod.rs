@@ -9,6 +9,7 @@
 //! 4. Has it lasted long enough to say who is missing (`stall`)?
 //!
 //! Node mates are looked at through their notes, which costs them nothing. Other ranks are sent a `message`.
+//! A wait on a window gets the same looks at the same times (`windows`).
 
 mod compare;
 mod message;
@@ -16,9 +17,12 @@ mod poison;
 mod stall;
 mod windows;
 
+pub(crate) use windows::Awaited;
+
 use super::Engine;
-use super::channel::Channel;
-use super::channel::Phase;
+use super::channel::{Channel, Phase};
+use super::findings::Cause;
+use super::standstill::{LOOK_INTERVAL, Look, PATIENCE, Standstill};
 use crate::executor::Need;
 use crate::notes::{Entry, Notes};
 use crate::{Error, ErrorKind};
@@ -26,22 +30,14 @@ use allhands_coll::shape::Rank;
 use allhands_transport::WorldRank;
 use allhands_transport::job::Launcher;
 use allhands_transport::network::Event;
-use message::{Cause, Message};
-use std::collections::{BTreeMap, BTreeSet};
+use message::Message;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 /// The shortest time between two rounds of the watch.
 const TICK: Duration = Duration::from_millis(2);
-/// How long a call stands still before the first look.
-const FIRST_LOOK: Duration = Duration::from_millis(10);
-/// The time between later looks.
-const LOOK_INTERVAL: Duration = Duration::from_millis(100);
-/// The same for a channel that closes in the background, which may rightly take as long as the job.
+/// The time between two looks at a channel that closes in the background, which may rightly take as long as the job.
 const BACKGROUND_INTERVAL: Duration = Duration::from_secs(1);
-/// How long a call stands still before it sends anything, and the time between two probes of a peer.
-const PATIENCE: Duration = Duration::from_millis(500);
-/// Questions wake their receivers, so they thin out to this as a wait goes on.
-const LONGEST_QUESTION_INTERVAL: Duration = Duration::from_secs(8);
 /// A longer gap between two rounds counts as this. A rank that was away, or stopped, may itself have been the delay.
 const LONGEST_GAP: Duration = Duration::from_secs(1);
 
@@ -59,45 +55,6 @@ pub(super) struct Watch {
     /// Whether somebody waits for every channel to close.
     pub(super) is_finishing: bool,
     last_stall_report: Option<String>,
-}
-
-/// What the watch remembers of a channel.
-#[derive(Default)]
-pub(super) struct ChannelWatch {
-    /// For a persistent call: the index and identifier of its team's channel, and the call there that made it.
-    pub(super) parent: Option<(usize, u64, u64)>,
-    /// Whether it was opened after the program had ended, so that ranks that have finalized may yet enter its calls.
-    is_late: bool,
-    /// Why the team failed, as far as this rank has heard. Its own calls may not have come to that yet.
-    cause: Option<Cause>,
-    /// Whether the channel has failed but the network may still touch its callers' buffers.
-    pub(super) holds_buffers: bool,
-    search: Option<compare::Search>,
-    /// The last call that each rank offered to report the stall of.
-    claims: BTreeMap<Rank, u64>,
-    standstill: Option<Standstill>,
-}
-
-/// A time in which a channel has not moved. Its times count from its start.
-#[derive(Default)]
-struct Standstill {
-    /// The oldest call and the count of pieces, neither of which has changed.
-    mark: (u64, u64),
-    start: Duration,
-    last_look: Option<Duration>,
-    last_probe: Duration,
-    last_question: Duration,
-    /// The ranks that seemed gone at the last look.
-    suspects: Vec<Rank>,
-    /// Whether some rank reports this stall, or has.
-    is_reported: bool,
-    census: Option<stall::Census>,
-}
-
-impl ChannelWatch {
-    pub(super) fn new(is_late: bool) -> Self {
-        Self { is_late, ..Self::default() }
-    }
 }
 
 impl Channel {
@@ -129,36 +86,30 @@ impl Engine {
         }
         self.watch.last_round = Some(now);
         self.watch.clock += gap.min(LONGEST_GAP);
-        // By place, since a copy of the list would make a call that waits a little allocate.
-        for place in 0..self.listed.len() {
-            let Some(&index) = self.listed.get(place) else { break };
-            if let Some(waited) = self.time_to_look(index) {
-                self.look(index, waited);
+        // By position, since a copy of the list would make a call that waits a little allocate.
+        for position in 0..self.listed.len() {
+            let Some(&index) = self.listed.get(position) else { break };
+            if let Some(look) = self.look_if_due(index) {
+                self.look(index, look);
             }
         }
         self.follow_up_news();
     }
 
-    /// How long a channel has stood still, if a look at it is due.
-    fn time_to_look(&mut self, index: usize) -> Option<Duration> {
+    fn look_if_due(&mut self, index: usize) -> Option<Look> {
         let (channel, clock) = (&mut self.channels[index], self.watch.clock);
         let mark = (channel.oldest()?.number, channel.executor.pieces);
         let is_leisurely = channel.is_in_background() && !self.watch.is_finishing;
-        let standstill = channel.watch.standstill.take().filter(|it| it.mark == mark);
-        let fresh = || Standstill { mark, start: clock, ..Default::default() };
-        let standstill = channel.watch.standstill.insert(standstill.unwrap_or_else(fresh));
-        let interval = if is_leisurely { BACKGROUND_INTERVAL } else { LOOK_INTERVAL };
-        let waited = clock - standstill.start;
-        (waited >= standstill.last_look.map_or(FIRST_LOOK, |last| last + interval)).then_some(waited)
+        let standstill = channel.watch.standstill.get_or_insert_with(|| Standstill::new(mark, clock));
+        standstill.look(mark, clock, if is_leisurely { BACKGROUND_INTERVAL } else { LOOK_INTERVAL })
     }
 
     #[cold]
-    fn look(&mut self, index: usize, waited: Duration) {
+    fn look(&mut self, index: usize, look: Look) {
         let channel = &mut self.channels[index];
         let run = channel.oldest().expect("a call stands still");
         let (oldest, entry) = (run.number, Entry { hash: run.hash, signature: run.signature });
         channel.notes().pin(oldest, entry);
-        let is_first = channel.standstill().last_look.replace(waited).is_none();
 
         // A persistent call that ranks made differently is best explained by its team's calls, so those come first.
         let parent = channel.watch.parent.filter(|&(at, id, _)| self.channels.get(at).is_some_and(|it| it.id() == id));
@@ -169,7 +120,7 @@ impl Engine {
             self.compare_with_mates(subject, number);
             // Calls before the one that failed get some time to end well.
             let cause = self.channels[subject].watch.cause.as_ref();
-            if let Some(error) = cause.filter(|it| number >= it.call || waited >= PATIENCE).map(Cause::error) {
+            if let Some(error) = cause.filter(|it| number >= it.call || look.waited >= PATIENCE).map(Cause::error) {
                 return self.poison(index, error);
             }
         }
@@ -182,44 +133,35 @@ impl Engine {
         if let Some(loss) = self.confirmed_loss(index, oldest, &needs) {
             return self.fail(index, loss);
         }
-        self.sound_out(index, &subjects, &needs, waited);
-        self.look_for_stall(index, &needs, waited, is_first);
+        if look.probes {
+            self.probe_awaited(index, &needs, if look.asks { &subjects } else { &[] });
+        }
+        self.look_for_stall(index, &needs, look);
     }
 
-    /// Probes and questions the ranks of other nodes that a call waits for, when that is due.
-    fn sound_out(&mut self, index: usize, subjects: &[(usize, u64)], needs: &[Need], waited: Duration) {
-        let channel = &mut self.channels[index];
-        let standstill = channel.standstill();
-        if waited < standstill.last_probe + PATIENCE {
-            return;
-        }
-        standstill.last_probe = waited;
-        let asks = waited >= standstill.last_question + (waited / 4).clamp(PATIENCE, LONGEST_QUESTION_INTERVAL);
-        if asks {
-            standstill.last_question = waited;
-        }
+    /// Probes the ranks of other nodes that a call waits for, and asks them about the calls in `subjects`.
+    fn probe_awaited(&mut self, index: usize, needs: &[Need], subjects: &[(usize, u64)]) {
+        let channel = &self.channels[index];
         let peers: BTreeSet<Rank> = needs.iter().map(|need| need.rank).filter(|&rank| channel.is_far(rank)).collect();
         for rank in peers {
             self.probe(self.channels[index].world_rank(rank));
-            for &(subject, number) in subjects.iter().filter(|_| asks) {
+            for &(subject, number) in subjects {
                 self.ask(subject, rank, number);
             }
         }
     }
 
     /// The loss of a rank without which a call cannot end, or that never entered it. A rank that did its part and left
-    /// is no loss. It takes two looks, between which the rank's last data and last words can come in.
+    /// is no loss.
     fn confirmed_loss(&mut self, index: usize, number: u64, needs: &[Need]) -> Option<Error> {
         let absent = self.mates(index).filter(|(_, history)| history.is_none_or(|it| it.entered() <= number));
         let lacking = needs.iter().filter(|need| !need.is_met()).map(|need| need.rank);
         let ranks: BTreeSet<Rank> = absent.map(|(rank, _)| rank).chain(lacking).collect();
         let losses: Vec<(Rank, Error)> =
             ranks.into_iter().filter_map(|rank| Some((rank, self.loss(index, rank)?))).collect();
-        let suspects = losses.iter().map(|(rank, _)| *rank).collect();
-        let earlier = std::mem::replace(&mut self.channels[index].standstill().suspects, suspects);
-        let confirmed = losses.into_iter().filter(|(rank, _)| earlier.contains(rank));
+        let confirmed = self.channels[index].standstill().confirm(losses);
         // Where cutting off one peer cuts off all, the first to go is the cause.
-        confirmed.map(|(_, loss)| loss).min_by_key(|loss| self.watch.news.place_among_losses(loss.peer()))
+        confirmed.min_by_key(|loss| self.watch.news.order_among_losses(loss.peer()))
     }
 
     fn loss(&self, index: usize, rank: Rank) -> Option<Error> {

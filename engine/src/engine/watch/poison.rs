@@ -4,9 +4,10 @@
 //! who do the same. Its own failed calls return once those have confirmed, because the program may then exit at once,
 //! and because taking buffers back from the network can mean cutting the very connections that carry the news.
 
-use super::PATIENCE;
-use super::message::{Cause, Message};
+use super::message::Message;
 use crate::engine::Engine;
+use crate::engine::findings::Cause;
+use crate::engine::standstill::PATIENCE;
 use crate::{Error, ErrorKind};
 use allhands_coll::shape::Rank;
 use allhands_transport::WorldRank;
@@ -44,7 +45,7 @@ impl News {
     }
 
     /// Node mates, whose death is certain, come before all.
-    pub(super) fn place_among_losses(&self, peer: Option<usize>) -> Option<usize> {
+    pub(super) fn order_among_losses(&self, peer: Option<usize>) -> Option<usize> {
         self.losses.get(&WorldRank(peer? as u32)).copied()
     }
 
@@ -127,8 +128,8 @@ impl Engine {
 
     pub(super) fn hear_loss(&mut self, peer: WorldRank) {
         let news = &mut self.watch.news;
-        let place = news.losses.len();
-        news.losses.entry(peer).or_insert(place);
+        let order = news.losses.len();
+        news.losses.entry(peer).or_insert(order);
         news.unconfirmed.retain(|&(_, receiver)| receiver != peer);
         self.release_buffers(false);
     }

@@ -3,10 +3,10 @@
 //! The ranks that are missing cannot take part in choosing a reporter, so a waiting rank *claims* the report and takes
 //! a census. Whoever has seen a claim makes none, and of claims that cross, the lowest rank's stands.
 
-use super::LOOK_INTERVAL;
 use super::message::{Answer, Question};
 use crate::engine::Engine;
 use crate::engine::channel::Channel;
+use crate::engine::standstill::{Census, LOOK_INTERVAL, Limit, Look};
 use crate::executor::Need;
 use crate::{Error, ErrorKind};
 use allhands_coll::shape::Rank;
@@ -19,19 +19,6 @@ const CENSUS_TIME: Duration = Duration::from_millis(300);
 /// The most ranks whose host and pid are looked up, and the most that are listed at all.
 const MAX_IDENTIFIED: usize = 16;
 const MAX_LISTED: usize = 256;
-
-/// What the ranks of other nodes have said about a call.
-pub(super) struct Census {
-    end: Duration,
-    /// Whether it leads to a report. Otherwise it leads to a timeout.
-    is_claim: bool,
-    /// Whether a lower rank has claimed the report too.
-    is_outranked: bool,
-    /// How many calls each has entered.
-    entered: BTreeMap<Rank, u64>,
-    /// The ranks that they wait for.
-    awaited: BTreeSet<Rank>,
-}
 
 impl Channel {
     /// Takes note that `rank` offers to report the stall of call `number`.
@@ -53,32 +40,31 @@ impl Channel {
 }
 
 impl Engine {
-    pub(super) fn look_for_stall(&mut self, index: usize, needs: &[Need], waited: Duration, is_first_look: bool) {
+    pub(super) fn look_for_stall(&mut self, index: usize, needs: &[Need], look: Look) {
+        let waited = look.waited;
         let claims: Vec<_> = self.mates(index).filter_map(|(rank, it)| Some((rank, it?.claimed()?))).collect();
         // At the end all channels close at once, and the first speaks for them.
         let is_first_to_close = || self.listed.iter().min() == Some(&index);
         let is_in_background = self.channels[index].is_in_background();
-        let may_report = !is_in_background || self.watch.is_finishing && is_first_to_close();
-        let may_time_out = !is_in_background || self.watch.is_finishing;
+        let stall = self.config.stall.filter(|_| !is_in_background || self.watch.is_finishing && is_first_to_close());
+        let timeout = self.config.timeout.filter(|_| !is_in_background || self.watch.is_finishing);
 
         let channel = &mut self.channels[index];
         let number = channel.standstill().mark.0;
         claims.into_iter().for_each(|(rank, number)| channel.note_claim(rank, number));
-        if is_first_look {
+        if look.is_first {
             channel.standstill().is_reported = channel.watch.claims.values().any(|&claimed| claimed == number);
         }
         // A census of other nodes costs a message to each rank, so higher ranks leave lower ones time to be first.
         let spans_nodes = channel.members.placement.nodes().len() > 1;
         let turn = if spans_nodes { LOOK_INTERVAL * (channel.members.rank + 1).ilog2() } else { Duration::ZERO };
-        let is_due = |limit: Option<Duration>| limit.is_some_and(|limit| waited >= limit + turn);
         let standstill = channel.standstill();
         if let Some(census) = standstill.census.take_if(|census| waited >= census.end) {
             self.end_census(index, number, needs, &census);
-        } else if standstill.census.is_some() {
-        } else if may_report && !standstill.is_reported && is_due(self.config.stall) {
-            self.begin_census(index, number, waited, true);
-        } else if may_time_out && is_due(self.config.timeout) {
-            self.begin_census(index, number, waited, false);
+        } else if standstill.census.is_none()
+            && let Some(limit) = standstill.limit(waited.saturating_sub(turn), stall, timeout)
+        {
+            self.begin_census(index, number, waited, matches!(limit, Limit::Stall));
         }
     }
 
@@ -112,16 +98,19 @@ impl Engine {
         let (seconds, run) = (limit.unwrap_or_default().as_secs_f64(), &channel.queue[0].run);
         let call = format!("{}, {}", channel.describe(number), run.signature);
         if census.is_claim {
-            let report = format!("allhands: {call}, has waited {seconds} s and waits on. {finding}\n");
-            // A closed stderr is no reason to fail a call.
-            _ = std::io::stderr().write_all(report.as_bytes());
-            self.watch.last_stall_report = Some(report);
-            self.recorder.iter_mut().for_each(|recorder| recorder.flush());
+            self.report_stall(format!("allhands: {call}, has waited {seconds} s and waits on. {finding}\n"));
         } else {
             let text = format!("{call}: gave up after {seconds} s, as ALLHANDS_TIMEOUT asks. {finding}");
             let blame = |error: Error, rank| error.blaming(channel.world_rank(rank));
             self.poison(index, culprit.into_iter().fold(Error::new(ErrorKind::Timeout, text), blame));
         }
+    }
+
+    pub(super) fn report_stall(&mut self, report: String) {
+        // A closed stderr is no reason to fail a call.
+        _ = std::io::stderr().write_all(report.as_bytes());
+        self.watch.last_stall_report = Some(report);
+        self.recorder.iter_mut().for_each(|recorder| recorder.flush());
     }
 
     /// The first rank that holds a call up, and a sentence about them all.
@@ -163,9 +152,9 @@ impl Engine {
 
     /// `rank 2 (host node17, pid 4711), rank 3 (host node17, pid 4712)`.
     fn name_ranks(&self, index: usize, ranks: &BTreeSet<Rank>) -> String {
-        let name = |(place, &rank): (usize, &Rank)| {
+        let name = |(position, &rank): (usize, &Rank)| {
             let peer = self.channels[index].world_rank(rank);
-            let launcher = self.watch.launcher.as_ref().filter(|_| place < MAX_IDENTIFIED);
+            let launcher = self.watch.launcher.as_ref().filter(|_| position < MAX_IDENTIFIED);
             let identity = launcher.and_then(|launcher| launcher.identity(peer).ok());
             let world = (peer.0 != rank).then(|| format!("world rank {peer}"));
             let details: Vec<_> =

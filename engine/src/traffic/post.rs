@@ -1,11 +1,11 @@
-//! Cutting operations into pieces for the network, and taking the pieces back.
+//! Cutting operations into fragments for the network, and taking the fragments back.
 //!
 //! A network keeps no order, so order is made here: whatever must follow the puts to a rank is not posted until they
-//! have been delivered. That covers the last piece of a put with a signal, too.
+//! have been delivered. That covers the last fragment of a put with a signal, too.
 
-use super::Atomic;
+use super::part::Atomic;
 use super::message::Message;
-use super::traffic::{Action, Operation, Piece, Traffic, Way};
+use super::{Action, Operation, Fragment, Traffic, Carrier};
 use crate::Result;
 use allhands_transport::link::wire::Signal;
 use allhands_transport::link::{Link, OTHER_TOKEN};
@@ -13,17 +13,17 @@ use allhands_transport::network::{self, Completion, Local, Posted, Put, Token};
 
 /// A put this short is copied, which costs less than waiting for its delivery.
 const MAX_COPIED_PUT_BYTES: usize = 8 << 10;
-/// The longest piece that goes through a bounce buffer.
+/// The longest fragment that goes through a bounce buffer.
 const BOUNCE_BYTES: usize = 64 << 10;
-/// The most pieces that a window has in flight to one rank.
-const MAX_PIECES_IN_FLIGHT: u32 = 64;
+/// The most fragments that a window has in flight to one rank.
+const MAX_FRAGMENTS_IN_FLIGHT: u32 = 64;
 
 impl Traffic {
     /// Queues an operation, posts what can be posted, and returns its serial number.
     ///
     /// # Safety
     /// The local memory stays valid and untouched while it [is held](Traffic::holds).
-    pub(super) unsafe fn submit(&mut self, link: &mut Link, rank: usize, operation: Operation) -> u64 {
+    pub(crate) unsafe fn submit(&mut self, link: &mut Link, rank: usize, operation: Operation) -> u64 {
         let (serial, number) = (self.next_serial, operation.number);
         self.next_serial += 1;
         self.operations.insert(serial, operation);
@@ -51,7 +51,7 @@ impl Traffic {
             return false;
         }
         let mut post_all = || {
-            while self.post_piece(link, number, rank)? == Posted::Yes {}
+            while self.post_fragment(link, number, rank)? == Posted::Yes {}
             Ok(link.network().flush()?)
         };
         let outcome: Result<()> = post_all();
@@ -60,7 +60,7 @@ impl Traffic {
         !window.peers[rank].queue.is_empty()
     }
 
-    fn post_piece(&mut self, link: &mut Link, number: u32, rank: usize) -> Result<Posted> {
+    fn post_fragment(&mut self, link: &mut Link, number: u32, rank: usize) -> Result<Posted> {
         let window = self.windows.get_mut(&number).expect("the caller found it");
         let (world_rank, peer, limits) = (window.world[rank], &mut window.peers[rank], link.limits());
         let Some(&serial) = peer.queue.front() else { return Ok(Posted::Busy) };
@@ -78,29 +78,29 @@ impl Traffic {
         let bytes = left.min(limits.max_transfer).min(if is_bounced { BOUNCE_BYTES } else { usize::MAX });
         let (is_put, signals) =
             (matches!(action, Action::Put { .. }), action == Action::Put { signal: true } && bytes == left);
-        if peer.pieces_in_flight == MAX_PIECES_IN_FLIGHT || (signals || !is_put) && peer.undelivered_puts > 0 {
+        if peer.fragments_in_flight == MAX_FRAGMENTS_IN_FLIGHT || (signals || !is_put) && peer.undelivered_puts > 0 {
             return Ok(Posted::Busy);
         }
         if is_bounced && operation.bounce.is_none() {
             // Each rank may have one buffer whatever the others hold, so an absent rank delays nobody else.
-            if peer.pieces_in_flight > 0 && !link.has_spare_buffers() {
+            if peer.fragments_in_flight > 0 && !link.has_spare_buffers() {
                 return Ok(Posted::Busy);
             }
             let bounce = operation.bounce.insert(link.borrow_buffer(bytes)?);
             if is_put {
-                // SAFETY: the operation holds its source, and the buffer has room for the piece.
+                // SAFETY: the operation holds its source, and the buffer has room for the fragment.
                 unsafe { std::ptr::copy_nonoverlapping(start, bounce.data, bytes) };
             }
         }
 
         let local = operation.bounce.as_ref().map_or(Local { start, bytes, region }, |bounce| bounce.local());
-        let (index, target) = (self.pieces.vacant_key(), peer.remote.offset(operation.offset + operation.posted));
-        let (token, mut way) = (Token(OTHER_TOKEN | index as u64), Way::Lent);
+        let (index, target) = (self.fragments.vacant_key(), peer.remote.offset(operation.offset + operation.posted));
+        let (token, mut carrier) = (Token(OTHER_TOKEN | index as u64), Carrier::Lent);
         let posted = match action {
             Action::Put { .. } => {
                 let (signal, completion) =
                     (signals.then(|| Signal::Other(peer.number).encode()), Completion::Delivered(token));
-                // SAFETY: the piece keeps its buffer, or the caller's memory held, until its token returns.
+                // SAFETY: the fragment keeps its buffer, or the caller's memory held, until its token returns.
                 unsafe { link.network().put(Put { peer: world_rank, source: local, target, signal, completion }) }?
             }
             // SAFETY: as above.
@@ -115,9 +115,9 @@ impl Traffic {
                 unsafe { link.network().atomic(world_rank, target, atomic, local, token) }?
             }
             Action::Atomic(atomic) => {
-                let request = Message::Request { number: peer.number, piece: index, offset: operation.offset, atomic };
+                let request = Message::Request { number: peer.number, fragment: index, offset: operation.offset, atomic };
                 link.send_other(world_rank, &request.encode())?;
-                way = Way::Message;
+                carrier = Carrier::Message;
                 Posted::Yes
             }
         };
@@ -125,12 +125,12 @@ impl Traffic {
             return Ok(posted);
         }
 
-        let way = operation.bounce.take().map_or(way, Way::Bounce);
-        let piece = Piece { number, rank, peer: world_rank, serial, action, local: start, way };
-        operation.holds += u32::from(piece.holds_memory());
+        let carrier = operation.bounce.take().map_or(carrier, Carrier::Bounce);
+        let fragment = Fragment { number, rank, peer: world_rank, serial, action, local: start, carrier };
+        operation.holds += u32::from(fragment.holds_memory());
         operation.posted += bytes;
-        self.pieces.insert(piece);
-        peer.pieces_in_flight += 1;
+        self.fragments.insert(fragment);
+        peer.fragments_in_flight += 1;
         peer.undelivered_puts += u32::from(is_put);
         peer.signals_sent += u64::from(signals);
         if bytes == left {
@@ -148,62 +148,62 @@ impl Traffic {
         }
     }
 
-    /// Ends a piece. `reply` is the old value that a message brought.
-    pub(super) fn complete(&mut self, link: &mut Link, index: usize, reply: Option<u64>) {
-        let piece = self.pieces.remove(index);
+    /// Ends a fragment. `reply` is the old value that a message brought.
+    pub(crate) fn complete(&mut self, link: &mut Link, index: usize, reply: Option<u64>) {
+        let fragment = self.fragments.remove(index);
         // The caller of a failed window may have its memory back already.
-        if self.windows.get(&piece.number).is_some_and(|window| window.failure.is_none()) {
-            self.settle(&piece, reply);
+        if self.windows.get(&fragment.number).is_some_and(|window| window.failure.is_none()) {
+            self.settle(&fragment, reply);
         }
-        if let Way::Bounce(bounce) = piece.way {
+        if let Carrier::Bounce(bounce) = fragment.carrier {
             link.return_buffer(bounce);
         }
     }
 
-    fn settle(&mut self, piece: &Piece, reply: Option<u64>) {
-        let window = self.windows.get_mut(&piece.number).expect("the caller found it");
-        let peer = &mut window.peers[piece.rank];
-        let old = match (piece.action, &piece.way) {
+    fn settle(&mut self, fragment: &Fragment, reply: Option<u64>) {
+        let window = self.windows.get_mut(&fragment.number).expect("the caller found it");
+        let peer = &mut window.peers[fragment.rank];
+        let old = match (fragment.action, &fragment.carrier) {
             (Action::Put { .. }, _) => {
                 peer.undelivered_puts -= 1;
                 None
             }
-            (Action::Get, Way::Bounce(bounce)) => {
-                // SAFETY: the piece holds the caller's room, and the network is done with the buffer.
-                unsafe { std::ptr::copy_nonoverlapping(bounce.data, piece.local, bounce.local().bytes) };
+            (Action::Get, Carrier::Bounce(bounce)) => {
+                // SAFETY: the fragment holds the caller's room, and the network is done with the buffer.
+                unsafe { std::ptr::copy_nonoverlapping(bounce.data, fragment.local, bounce.local().bytes) };
                 None
             }
             // SAFETY: the network has written a word there.
-            (Action::Atomic(_), Way::Bounce(bounce)) => Some(unsafe { bounce.data.cast::<u64>().read() }),
+            (Action::Atomic(_), Carrier::Bounce(bounce)) => Some(unsafe { bounce.data.cast::<u64>().read() }),
             _ => reply,
         };
         if let Some(old) = old {
-            let operation = self.operations.get_mut(&piece.serial).expect("the piece holds it");
+            let operation = self.operations.get_mut(&fragment.serial).expect("the fragment holds it");
             if window.has_nic_atomics
-                && matches!(piece.action, Action::Atomic(Atomic::Swap(_)))
+                && matches!(fragment.action, Action::Atomic(Atomic::Swap(_)))
                 && old != operation.guess
             {
                 (operation.guess, operation.posted, operation.holds) = (old, 0, operation.holds + 1);
-                peer.queue.push_back(piece.serial);
-                self.queued.insert((piece.number, piece.rank));
+                peer.queue.push_back(fragment.serial);
+                self.queued.insert((fragment.number, fragment.rank));
             } else {
-                // SAFETY: the piece holds the caller's word.
-                unsafe { piece.local.cast::<u64>().write_unaligned(old) };
+                // SAFETY: the fragment holds the caller's word.
+                unsafe { fragment.local.cast::<u64>().write_unaligned(old) };
             }
         }
-        peer.pieces_in_flight -= 1;
-        peer.pieces_done += 1;
-        if peer.pieces_in_flight == 0 && peer.queue.is_empty() {
-            window.unsettled.remove(&piece.rank);
+        peer.fragments_in_flight -= 1;
+        peer.fragments_done += 1;
+        if peer.fragments_in_flight == 0 && peer.queue.is_empty() {
+            window.unsettled.remove(&fragment.rank);
         }
-        if piece.holds_memory() {
-            self.let_go(piece.serial);
+        if fragment.holds_memory() {
+            self.let_go(fragment.serial);
         }
     }
 }
 
-impl Piece {
+impl Fragment {
     fn holds_memory(&self) -> bool {
-        !matches!((self.action, &self.way), (Action::Put { .. }, Way::Bounce(_)))
+        !matches!((self.action, &self.carrier), (Action::Put { .. }, Carrier::Bounce(_)))
     }
 }

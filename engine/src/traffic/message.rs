@@ -1,6 +1,6 @@
 //! The control messages of windows. A `number` names a window at the receiver, and the sender's rank in it.
 
-use super::Atomic;
+use super::part::Atomic;
 use serde::{Deserialize, Serialize};
 
 /// The first byte. Those below it are the watch's.
@@ -9,9 +9,9 @@ const TAG: u8 = 0x80;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Message {
     /// Asks the target's processor for an atomic operation, where some NIC has none.
-    Request { number: u32, piece: usize, offset: usize, atomic: Atomic },
+    Request { number: u32, fragment: usize, offset: usize, atomic: Atomic },
     /// The word's old value, or none if there is no such word.
-    Reply { piece: usize, old: Option<u64> },
+    Reply { fragment: usize, old: Option<u64> },
     /// Asks whether a signal can still come.
     Question { number: u32 },
     /// The count of all the signals that the sender sent to the receiver, if it has freed the window.

@@ -1,15 +1,20 @@
-//! What a rank's windows have to do with the network, and what they hear from it. Nothing here waits.
+//! What a rank's windows have to do with the network, and what they hear from it.
+//!
+//! The engine advances this whenever it polls the network. Nothing here waits: [`crate::window`] does that.
 
-use super::message::Message;
-use super::wait::Vigil;
-use super::{Atomic, Part};
-use crate::engine::ChannelId;
-use crate::team::Team;
+mod message;
+mod part;
+mod post;
+
+pub use part::Atomic;
+pub(crate) use part::Part;
+
 use crate::{Error, ErrorKind, Result};
 use allhands_transport::WorldRank;
 use allhands_transport::link::{Link, OTHER_TOKEN, Staged};
 use allhands_transport::network::{Access, Event, RegionId, Remote, Token};
 use allhands_transport::node::{Extent, Node};
+use message::Message;
 use slab::Slab;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,47 +24,48 @@ use std::sync::atomic::Ordering::Relaxed;
 const NUMBERS: u32 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Action {
+pub(crate) enum Action {
     Put { signal: bool },
     Get,
     Atomic(Atomic),
 }
 
 /// A transfer that holds its caller's memory.
-pub(super) struct Operation {
-    pub(super) number: u32,
-    pub(super) action: Action,
-    pub(super) offset: usize,
-    pub(super) local: *mut u8,
-    pub(super) bytes: usize,
+pub(crate) struct Operation {
+    pub(crate) number: u32,
+    pub(crate) action: Action,
+    pub(crate) offset: usize,
+    pub(crate) local: *mut u8,
+    pub(crate) bytes: usize,
     /// The bytes that the network has accepted.
-    pub(super) posted: usize,
-    /// Its pieces that need the caller's memory, and one more while it is queued.
-    pub(super) holds: u32,
-    /// The next piece's bounce buffer, kept while the network is busy.
-    pub(super) bounce: Option<Staged>,
+    pub(crate) posted: usize,
+    /// Its fragments that need the caller's memory, and one more while it is queued.
+    pub(crate) holds: u32,
+    /// The next fragment's bounce buffer, kept while the network is busy.
+    pub(crate) bounce: Option<Staged>,
     /// A NIC has no swap, so it compares with this guess at the word until that is right.
-    pub(super) guess: u64,
+    pub(crate) guess: u64,
 }
 
 impl Operation {
-    pub(super) fn new(number: u32, action: Action, offset: usize, local: *mut u8, bytes: usize) -> Self {
+    pub(crate) fn new(number: u32, action: Action, offset: usize, local: *mut u8, bytes: usize) -> Self {
         Self { number, action, offset, local, bytes, posted: 0, holds: 1, bounce: None, guess: 0 }
     }
 }
 
 /// A part of an operation that is with the network.
-pub(super) struct Piece {
-    pub(super) number: u32,
-    pub(super) rank: usize,
-    pub(super) peer: WorldRank,
-    pub(super) serial: u64,
-    pub(super) action: Action,
-    pub(super) local: *mut u8,
-    pub(super) way: Way,
+pub(crate) struct Fragment {
+    pub(crate) number: u32,
+    pub(crate) rank: usize,
+    pub(crate) peer: WorldRank,
+    pub(crate) serial: u64,
+    pub(crate) action: Action,
+    pub(crate) local: *mut u8,
+    pub(crate) carrier: Carrier,
 }
 
-pub(super) enum Way {
+/// What holds a fragment's data while the network has it.
+pub(crate) enum Carrier {
     /// The network uses the caller's memory.
     Lent,
     Bounce(Staged),
@@ -68,71 +74,70 @@ pub(super) enum Way {
 
 /// A window's dealings with one rank.
 #[derive(Default)]
-pub(super) struct Peer {
-    pub(super) remote: Remote,
+pub(crate) struct Peer {
+    pub(crate) remote: Remote,
     /// This rank's number there.
-    pub(super) number: u32,
+    pub(crate) number: u32,
     /// The operations that are not wholly posted, oldest first: no more than the caller has requests.
-    pub(super) queue: VecDeque<u64>,
-    pub(super) pieces_in_flight: u32,
-    pub(super) undelivered_puts: u32,
-    pub(super) pieces_done: u64,
-    pub(super) signals_sent: u64,
-    pub(super) signals_seen: u64,
+    pub(crate) queue: VecDeque<u64>,
+    pub(crate) fragments_in_flight: u32,
+    pub(crate) undelivered_puts: u32,
+    pub(crate) fragments_done: u64,
+    pub(crate) signals_sent: u64,
+    pub(crate) signals_seen: u64,
     /// How many signals it sent in all, once it is known to have freed the window.
-    pub(super) last_signal: Option<u64>,
+    pub(crate) last_signal: Option<u64>,
     /// There is never a second unanswered question, so an absent peer's queues stay short.
-    pub(super) is_asked: bool,
-    /// Kept from one test to the next.
-    pub(super) vigil: Option<Box<Vigil>>,
+    pub(crate) is_asked: bool,
 }
 
 impl Peer {
-    pub(super) fn new(remote: Remote, number: u32) -> Self {
+    pub(crate) fn new(remote: Remote, number: u32) -> Self {
         Self { remote, number, ..Self::default() }
     }
 }
 
 /// This rank's side of a window.
-pub(super) struct Exposed {
-    channel: ChannelId,
+pub(crate) struct Exposed {
+    /// The identifier of its team's channel.
+    channel: u64,
     part: Part,
     extent: Extent,
     region: Option<RegionId>,
-    pub(super) world: Vec<WorldRank>,
-    pub(super) peers: Vec<Peer>,
-    pub(super) has_nic_atomics: bool,
-    /// The ranks with an operation queued or a piece in flight.
-    pub(super) unsettled: BTreeSet<usize>,
+    pub(crate) world: Vec<WorldRank>,
+    pub(crate) peers: Vec<Peer>,
+    pub(crate) has_nic_atomics: bool,
+    /// The ranks with an operation queued or a fragment in flight.
+    pub(crate) unsettled: BTreeSet<usize>,
     /// Once set, nothing more is posted, and nothing is written to a caller's memory by this rank's processor.
-    pub(super) failure: Option<Error>,
+    pub(crate) failure: Option<Error>,
 }
 
 /// All of a rank's windows.
 #[derive(Default)]
 pub(crate) struct Traffic {
     /// By their first numbers.
-    pub(super) windows: BTreeMap<u32, Exposed>,
+    pub(crate) windows: BTreeMap<u32, Exposed>,
     next_number: u32,
-    pub(super) operations: BTreeMap<u64, Operation>,
-    pub(super) next_serial: u64,
-    pub(super) pieces: Slab<Piece>,
+    pub(crate) operations: BTreeMap<u64, Operation>,
+    pub(crate) next_serial: u64,
+    pub(crate) fragments: Slab<Fragment>,
     /// The windows and ranks whose queues are not empty.
-    pub(super) queued: BTreeSet<(u32, usize)>,
+    pub(crate) queued: BTreeSet<(u32, usize)>,
     /// The end of each buffer that the caller has registered, by its start.
-    pub(super) registered: BTreeMap<usize, usize>,
+    pub(crate) registered: BTreeMap<usize, usize>,
 }
 
 impl Traffic {
     /// Opens a part to the ranks of other nodes, if there is a link, and returns its first number and its address.
-    pub(super) fn expose(
+    pub(crate) fn expose(
         &mut self,
         link: Option<&mut Link>,
-        team: &Team,
+        channel: u64,
+        world: Vec<WorldRank>,
         part: Part,
         extent: Extent,
     ) -> Result<(u32, Remote)> {
-        let (channel, world) = (team.channel(), Vec::from_iter(team.members().world_ranks()));
         let number = self.take_numbers(world.len() as u32)?;
         // SAFETY: the part stays mapped until `reclaim` has deregistered it, or the engine has dropped its network.
         let register =
@@ -161,17 +166,17 @@ impl Traffic {
         Ok(first)
     }
 
-    pub(super) fn introduce(&mut self, number: u32, peers: Vec<Peer>, has_nic_atomics: bool) {
+    pub(crate) fn introduce(&mut self, number: u32, peers: Vec<Peer>, has_nic_atomics: bool) {
         let window = self.window(number);
         (window.peers, window.has_nic_atomics) = (peers, has_nic_atomics);
     }
 
-    pub(super) fn window(&mut self, number: u32) -> &mut Exposed {
+    pub(crate) fn window(&mut self, number: u32) -> &mut Exposed {
         self.windows.get_mut(&number).expect("a window outlives its handles")
     }
 
     /// Frees the window, if any, of a channel that has closed well: every rank has flushed it, and is done with it.
-    pub(crate) fn reclaim(&mut self, channel: ChannelId, node: &Node, link: Option<&mut Link>) {
+    pub(crate) fn reclaim(&mut self, channel: u64, node: &Node, link: Option<&mut Link>) {
         let Some((&number, _)) = self.windows.iter().find(|(_, window)| window.channel == channel) else { return };
         let window = self.windows.remove(&number).expect("it was just found");
         if let Some((link, region)) = link.zip(window.region) {
@@ -181,19 +186,27 @@ impl Traffic {
     }
 
     /// Whether an operation still holds its caller's memory.
-    pub(super) fn holds(&self, serial: u64) -> bool {
+    pub(crate) fn holds(&self, serial: u64) -> bool {
         self.operations.contains_key(&serial)
     }
 
+    /// Asks a rank of another node whether a signal can still come, unless it owes an answer.
+    pub(crate) fn ask_about_signals(&mut self, link: &mut Link, number: u32, rank: usize) {
+        let window = self.window(number);
+        if !std::mem::replace(&mut window.peers[rank].is_asked, true) {
+            send(link, window.world[rank], Message::Question { number: window.peers[rank].number });
+        }
+    }
+
     /// Ends a failed window's operations. On return nothing touches their callers' memory.
-    pub(super) fn cancel(&mut self, link: &mut Link, number: u32, error: &Error) {
+    pub(crate) fn cancel(&mut self, link: &mut Link, number: u32, error: &Error) {
         let window = self.window(number);
         window.failure.get_or_insert_with(|| error.clone());
         window.peers.iter_mut().for_each(|peer| peer.queue.clear());
         self.queued.retain(|&(other, _)| other != number);
-        for (_, piece) in self.pieces.iter().filter(|(_, piece)| piece.number == number) {
-            if matches!(piece.way, Way::Lent) && self.holds(piece.serial) {
-                link.network().sever(piece.peer);
+        for (_, fragment) in self.fragments.iter().filter(|(_, fragment)| fragment.number == number) {
+            if matches!(fragment.carrier, Carrier::Lent) && self.holds(fragment.serial) {
+                link.network().sever(fragment.peer);
             }
         }
         self.operations.retain(|_, operation| {
@@ -215,7 +228,7 @@ impl Traffic {
             Event::Done(Token(token)) => self.complete(link, index(token), None),
             // Its operation stands still, until whoever waits for it finds the loss.
             Event::Abandoned(Token(token)) => {
-                if let Way::Bounce(bounce) = std::mem::replace(&mut self.pieces[index(token)].way, Way::Message) {
+                if let Carrier::Bounce(bounce) = std::mem::replace(&mut self.fragments[index(token)].carrier, Carrier::Message) {
                     link.return_buffer(bounce);
                 }
             }
@@ -241,17 +254,17 @@ impl Traffic {
 
     fn obey(&mut self, link: &mut Link, peer: WorldRank, message: Message) -> Option<()> {
         match message {
-            Message::Request { number, piece, offset, atomic } => {
+            Message::Request { number, fragment, offset, atomic } => {
                 let part = self.verified_sender(number, peer).map(|(window, _)| &window.part);
                 let part = part.filter(|part| offset.is_multiple_of(8) && offset / 8 < part.bytes / 8);
-                send(link, peer, Message::Reply { piece, old: part.map(|part| atomic.apply(part.word(offset))) });
+                send(link, peer, Message::Reply { fragment, old: part.map(|part| atomic.apply(part.word(offset))) });
             }
-            Message::Reply { piece: index, old } => {
-                let piece = self.pieces.get(index).filter(|it| it.peer == peer && matches!(it.way, Way::Message))?;
-                if old.is_none() || !matches!(piece.action, Action::Atomic(_)) {
+            Message::Reply { fragment: index, old } => {
+                let fragment = self.fragments.get(index).filter(|it| it.peer == peer && matches!(it.carrier, Carrier::Message))?;
+                if old.is_none() || !matches!(fragment.action, Action::Atomic(_)) {
                     let cause = format_args!("world rank {peer} has no such word in its part of the window");
                     let error = Error::new(ErrorKind::Mismatch, cause).blaming(peer);
-                    self.windows.get_mut(&piece.number)?.failure.get_or_insert(error);
+                    self.windows.get_mut(&fragment.number)?.failure.get_or_insert(error);
                 }
                 self.complete(link, index, old);
             }
@@ -271,7 +284,7 @@ impl Traffic {
 }
 
 /// Polling reports a dead peer or a dead endpoint, so errors need no handling here.
-pub(super) fn send(link: &mut Link, peer: WorldRank, message: Message) {
+fn send(link: &mut Link, peer: WorldRank, message: Message) {
     _ = link.send_other(peer, &message.encode());
     _ = link.drain();
 }

@@ -1,8 +1,8 @@
 //! Timing several cases in alternating samples, since a virtual machine's speed drifts from one second to the next.
 
-use crate::internal::Internal;
 use super::floor::Floor;
 use super::subject::Subject;
+use crate::internal::Internal;
 use allhands::{InPlace, Op, Team};
 use allhands_coll::algorithms::Variant;
 use anyhow::{Result, bail};

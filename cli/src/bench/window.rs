@@ -1,8 +1,8 @@
 //! Timing a window between the first rank and the last. The others wait.
 
-use crate::internal::Internal;
 use super::floor::Floor;
 use super::timing::{SAMPLE_SECONDS, SAMPLES, median, slowest};
+use crate::internal::Internal;
 use allhands::{Registered, Team, Window};
 use anyhow::{Result, ensure};
 use std::time::Instant;

@@ -66,7 +66,8 @@ fn describe(world: &Team) -> String {
 fn collectives(team: &Team, collectives: &[Collective], seed: u64, effort: Effort) -> Verdict {
     let (mut cases, mut wrong) = (Vec::new(), None);
     for &collective in collectives {
-        match allhands_selftest::run(std::slice::from_ref(team.engine_team()), collective, seed, effort).map_err(|it| *it)
+        match allhands_selftest::run(std::slice::from_ref(team.engine_team()), collective, seed, effort)
+            .map_err(|it| *it)
         {
             Ok(passed) => cases.extend(passed),
             Err(failure @ Failure { fault: Fault::Call(_), .. }) => bail!("{failure}"),

@@ -1,7 +1,7 @@
 //! Mistakes, stalls and deaths among real processes, on shared memory and over TCP or `TEST_TRANSPORT`.
 
 use crate::calls::{Arguments, LARGE, Mistake, Prepared, SMALL};
-use crate::support::{Internal, Finished, Job, assert_mentions};
+use crate::support::{Finished, Internal, Job, assert_mentions};
 use allhands::{Call, ErrorKind, Op, Result, Team};
 use rustix::process::{Pid, Signal, getpid, kill_process};
 use std::thread::sleep;

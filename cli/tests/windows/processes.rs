@@ -1,6 +1,6 @@
 //! Real processes: on one node, over TCP, and both.
 
-use crate::support::{Internal, ALLHANDS, Job, assert_mentions};
+use crate::support::{ALLHANDS, Internal, Job, assert_mentions};
 use allhands::{Call, ErrorKind, InPlace, Op, Result};
 use std::fmt::Debug;
 

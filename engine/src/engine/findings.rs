@@ -95,4 +95,3 @@ impl Cause {
         self.culprit.into_iter().fold(Error::new(kind, &self.text), |error, rank| error.blaming(WorldRank(rank)))
     }
 }
-

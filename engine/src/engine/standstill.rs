@@ -97,6 +97,10 @@ impl Standstill {
     /// The limit to act on after waiting this long. A stall is reported once.
     pub(super) fn limit(&self, waited: Duration, stall: Option<Duration>, timeout: Option<Duration>) -> Option<Limit> {
         let is_over = |limit: Option<Duration>| limit.is_some_and(|limit| waited >= limit);
-        if is_over(stall) && !self.is_reported { Some(Limit::Stall) } else { is_over(timeout).then_some(Limit::Timeout) }
+        if is_over(stall) && !self.is_reported {
+            Some(Limit::Stall)
+        } else {
+            is_over(timeout).then_some(Limit::Timeout)
+        }
     }
 }

@@ -9,11 +9,11 @@ const TILE_BYTES: usize = 4096;
 /// A cache line.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct Line([u8; 64]);
+struct CacheLine([u8; 64]);
 
 /// Aligned memory that grows when asked. Its contents do not survive that.
 #[derive(Default)]
-pub(super) struct Scratch(Vec<Line>);
+pub(super) struct Scratch(Vec<CacheLine>);
 
 impl Scratch {
     #[inline(always)]
@@ -26,13 +26,13 @@ impl Scratch {
 
     #[inline(always)]
     pub(super) fn bytes(&self) -> usize {
-        self.0.capacity() * size_of::<Line>()
+        self.0.capacity() * size_of::<CacheLine>()
     }
 
     #[cold]
     fn grow(&mut self, bytes: usize) -> Result<()> {
         self.0 = Vec::new();
-        (self.0.try_reserve_exact(bytes.div_ceil(size_of::<Line>())))
+        (self.0.try_reserve_exact(bytes.div_ceil(size_of::<CacheLine>())))
             .map_err(|_| Error::new(ErrorKind::System, format_args!("there is no memory for {bytes} bytes of scratch")))
     }
 }
@@ -52,7 +52,7 @@ pub(super) struct Tiles {
 fn tile_for(element: usize) -> (usize, usize) {
     let tile =
         if element.is_power_of_two() { TILE_BYTES.max(element) } else { (TILE_BYTES / element).max(1) * element };
-    (tile, tile.next_multiple_of(size_of::<Line>()))
+    (tile, tile.next_multiple_of(size_of::<CacheLine>()))
 }
 
 impl Tiles {

@@ -1,7 +1,7 @@
 //! A [`Step`] with one operand: copying, packing, unpacking or pulling it to where it must go.
 
-use super::operand::{Form, Operand};
-use super::step::{Piece, Step};
+use super::frame::{Piece, Step};
+use super::operand::{Operand, Storage};
 use crate::Result;
 use crate::plan::{Instruction, Operands, Source, Target};
 use crate::way::Way;
@@ -26,7 +26,7 @@ impl Step<'_> {
         }
     }
 
-    /// Copies between any two forms. `ahead` counts the instruction's pieces that have been pulled.
+    /// Copies between any two kinds of storage. `ahead` counts the instruction's pieces that have been pulled.
     ///
     /// # Safety
     /// The operand and `into` are valid for the piece, and apart unless they are the same.
@@ -35,7 +35,7 @@ impl Step<'_> {
         &mut self,
         instruction: &Instruction,
         operand: Operand,
-        (into, form): (*mut u8, Form),
+        (into, storage): (*mut u8, Storage),
         piece: Piece,
         ahead: &mut u64,
     ) -> Result<()> {
@@ -43,14 +43,16 @@ impl Step<'_> {
         let streams = self.frame.way == Way::Streaming && matches!(instruction.target, Target::Near(_));
         // SAFETY: the caller's promise. A pattern lives as long as its call.
         unsafe {
-            match (operand.form, form) {
+            match (operand.storage, storage) {
                 // A bulk piece may have landed where it belongs.
-                (Form::Plain, Form::Plain) if from == into => {}
-                (Form::Plain | Form::Mapped, Form::Plain) => self.copy_plain(from, into, bytes, streams),
-                (Form::Plain | Form::Mapped, Form::Gaps(pattern, at)) => (*pattern).unpack(from, into, at, bytes),
-                (Form::Gaps(pattern, at), Form::Plain) if !streams => (*pattern).pack(from, at, into, bytes),
-                (Form::Private { .. }, Form::Plain) if piece.number < *ahead => {}
-                (Form::Private { ready, is_split }, Form::Plain) => {
+                (Storage::Plain, Storage::Plain) if from == into => {}
+                (Storage::Plain | Storage::Mapped, Storage::Plain) => self.copy_plain(from, into, bytes, streams),
+                (Storage::Plain | Storage::Mapped, Storage::Gaps(pattern, at)) => {
+                    (*pattern).unpack(from, into, at, bytes)
+                }
+                (Storage::Gaps(pattern, at), Storage::Plain) if !streams => (*pattern).pack(from, at, into, bytes),
+                (Storage::Private { .. }, Storage::Plain) if piece.number < *ahead => {}
+                (Storage::Private { ready, is_split }, Storage::Plain) => {
                     // Pieces that lie end to end on both sides take one system call.
                     let is_whole = instruction.is_first && self.frame.block.is_none();
                     let most = match instruction.target {
@@ -63,7 +65,7 @@ impl Step<'_> {
                     *ahead = piece.number + pieces as u64;
                     self.prefetch(instruction, piece, *ahead);
                 }
-                _ => self.copy_through_tile(instruction, operand, (into, form), bytes, streams)?,
+                _ => self.copy_through_tile(instruction, operand, (into, storage), bytes, streams)?,
             }
         }
         Ok(())
@@ -77,21 +79,22 @@ impl Step<'_> {
         &mut self,
         instruction: &Instruction,
         operand: Operand,
-        (into, form): (*mut u8, Form),
+        (into, storage): (*mut u8, Storage),
         bytes: usize,
         streams: bool,
     ) -> Result<()> {
-        let (tile, tile_bytes) = self.devices.tiles.for_copying(bytes, matches!(operand.form, Form::Private { .. }))?;
+        let (tile, tile_bytes) =
+            self.devices.tiles.for_copying(bytes, matches!(operand.storage, Storage::Private { .. }))?;
         for start in (0..bytes).step_by(tile_bytes.max(1)) {
             let length = tile_bytes.min(bytes - start);
             // SAFETY: the caller's promise, and the tile is as long.
             unsafe {
-                match operand.form {
-                    Form::Gaps(pattern, at) => (*pattern).pack(operand.data, at + start, tile, length),
+                match operand.storage {
+                    Storage::Gaps(pattern, at) => (*pattern).pack(operand.data, at + start, tile, length),
                     _ => self.pull(instruction, operand.data.wrapping_add(start), tile, length, false)?,
                 }
-                match form {
-                    Form::Gaps(pattern, at) => (*pattern).unpack(tile, into, at + start, length),
+                match storage {
+                    Storage::Gaps(pattern, at) => (*pattern).unpack(tile, into, at + start, length),
                     _ => self.copy_plain(tile, into.add(start), length, streams),
                 }
             }

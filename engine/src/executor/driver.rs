@@ -3,7 +3,7 @@
 //! A short call's instructions run in program order. A long call, or a short one that is held up, runs the instructions
 //! of each round side by side, in whatever order the program allows and the peers' data permits.
 
-use super::step::{Frame, Piece, Step};
+use super::frame::{Frame, Piece, Step};
 use super::stopwatch::Stopwatch;
 use super::{Cursor, Devices, Ports, Workspace};
 use crate::Result;

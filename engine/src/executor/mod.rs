@@ -6,6 +6,7 @@
 mod combine;
 mod copy;
 mod driver;
+mod frame;
 mod needs;
 mod operand;
 mod step;

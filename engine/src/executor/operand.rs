@@ -1,7 +1,7 @@
 //! The operands of a [`Step`]: finding each where it is, and releasing it once it has been used.
 
-use super::step::{Piece, Step};
-use crate::plan::{Far, Instruction, Source};
+use super::frame::{Piece, Step};
+use crate::plan::{Far, Instruction, Local, Source};
 use crate::{Error, ErrorKind, Result};
 use allhands_kernels::pack::Pattern;
 use allhands_transport::shm::{Arrival, Holder};
@@ -11,7 +11,7 @@ const SPINS_PER_POLL: u32 = 4;
 
 /// What an address means.
 #[derive(Clone, Copy)]
-pub(super) enum Form {
+pub(super) enum Storage {
     Plain,
     /// It lies in a node mate's own buffer, which is mapped here.
     Mapped,
@@ -28,7 +28,7 @@ pub(super) enum Form {
 #[derive(Clone, Copy)]
 pub(super) struct Operand {
     pub(super) data: *const u8,
-    pub(super) form: Form,
+    pub(super) storage: Storage,
     /// What to acknowledge to a node mate.
     pub(super) ticket: u64,
 }
@@ -36,20 +36,35 @@ pub(super) struct Operand {
 impl Operand {
     #[inline(always)]
     pub(super) fn is_lent(&self) -> bool {
-        matches!(self.form, Form::Mapped | Form::Private { .. })
+        matches!(self.storage, Storage::Mapped | Storage::Private { .. })
     }
 
     /// Where a reduction can read it.
     #[inline(always)]
     pub(super) fn address(&self) -> Result<*const u8> {
-        match self.form {
-            Form::Plain | Form::Mapped => Ok(self.data),
+        match self.storage {
+            Storage::Plain | Storage::Mapped => Ok(self.data),
             _ => Err(Error::new(ErrorKind::Mismatch, "a peer lent private memory to a reduction, which none may")),
         }
     }
 }
 
 impl Step<'_> {
+    /// Where a piece of this rank's memory is.
+    #[inline(always)]
+    pub(super) fn locate<const SHORT: bool>(&self, local: Local, piece: Piece) -> (*mut u8, Storage) {
+        let (base, offset) =
+            (self.frame.buffers[usize::from(local.buffer & 3)], self.run.mark(local.offset) + piece.start);
+        if SHORT || local.buffer > 1 {
+            return (base.wrapping_add(offset), Storage::Plain);
+        }
+        let offset = self.frame.shift + self.frame.block.map_or(offset, |block| offset / self.frame.chunk * block);
+        match self.run.patterns[usize::from(local.buffer)] {
+            None => (base.wrapping_add(offset), Storage::Plain),
+            Some(pattern) => (base, Storage::Gaps(&raw const **pattern, offset)),
+        }
+    }
+
     /// An operand, if it has come. One of the wrong length never does, and the watch finds out why. `reply` is the
     /// message that this rank will send its node next.
     #[inline(always)]
@@ -61,24 +76,26 @@ impl Step<'_> {
     ) -> Result<Option<Operand>> {
         Ok(match source {
             Source::Local(local) => {
-                let (data, form) = self.locate::<SHORT>(local, piece);
-                Some(Operand { data, form, ticket: 0 })
+                let (data, storage) = self.locate::<SHORT>(local, piece);
+                Some(Operand { data, storage, ticket: 0 })
             }
             Source::Near(mate, message) => {
                 let reply = reply.filter(|_| SHORT).map(|reply| self.run.first_slot.wrapping_add(reply.into()));
                 let (lane, label) = (&mut self.ports.lane, piece.label(self.run, message));
                 let arrival = self.devices.lanes.receive(lane, mate as usize, &label, reply, piece.spins)?;
                 arrival.and_then(|Arrival { data, ticket, holder }| {
-                    let form = match holder {
-                        Holder::Lanes => Form::Plain,
+                    let storage = match holder {
+                        Holder::Lanes => Storage::Plain,
                         _ if SHORT => return None,
-                        Holder::Mapped => Form::Mapped,
-                        Holder::Private { ready, is_split } => Form::Private { ready, is_split },
+                        Holder::Mapped => Storage::Mapped,
+                        Holder::Private { ready, is_split } => Storage::Private { ready, is_split },
                     };
-                    Some(Operand { data, form, ticket })
+                    Some(Operand { data, storage, ticket })
                 })
             }
-            Source::Far(far) => self.find_far(far, piece)?.map(|data| Operand { data, form: Form::Plain, ticket: 0 }),
+            Source::Far(far) => {
+                self.find_far(far, piece)?.map(|data| Operand { data, storage: Storage::Plain, ticket: 0 })
+            }
         })
     }
 

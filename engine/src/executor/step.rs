@@ -1,86 +1,14 @@
 //! What one piece of one instruction does: find its operands, find room for its result, compute, publish, release.
 //!
-//! [`Step::run`] is the only code that moves a collective's data, whatever the algorithm, the form or the transport.
+//! [`Step::run`] is the only code that moves a collective's data, whatever the algorithm, the storage or the transport.
 //! Between seeing a peer's stamp and writing its own, a rank is on every other rank's critical path, so each processor
 //! instruction there counts. [`Step::run_short`] therefore calls the same function with the kinds of its operands and
 //! of its target spelt out, and the compiler drops from each of those copies whatever cannot happen in it.
 
-use super::operand::Form;
+use super::frame::{Frame, Piece, Step};
 use super::{Devices, Ports};
-use crate::plan::{Instruction, Local, Operands, Run, Source, Target};
-use crate::signature::stamp;
-use crate::way::Way;
+use crate::plan::{Instruction, Operands, Run, Source, Target};
 use crate::{Error, ErrorKind, Result};
-use allhands_coll::schedule::Message;
-use allhands_transport::shm::ring::Label;
-
-/// Where a pass of a call finds its data.
-#[derive(Clone, Copy)]
-pub(super) struct Frame {
-    /// The input, the output and scratch. The fourth saves a bounds check.
-    pub(super) buffers: [*mut u8; 4],
-    pub(super) chunk: usize,
-    /// How far into the vector, or into every block, the pass starts.
-    pub(super) shift: usize,
-    /// The size of the caller's blocks, if the pass has only a slice of each. Each slice is then one piece.
-    pub(super) block: Option<usize>,
-    pub(super) way: Way,
-}
-
-impl Frame {
-    /// The frame of a call that is one pass.
-    #[inline(always)]
-    pub(super) fn whole(run: &Run, scratch: *mut u8) -> Self {
-        let buffers = [run.buffers[0], run.buffers[1], scratch, scratch];
-        Self { buffers, chunk: run.plan.chunk, shift: 0, block: None, way: Way::Ring }
-    }
-
-    #[inline(always)]
-    pub(super) fn piece(&self, number: u64, total: usize) -> Piece {
-        let start = number as usize * self.chunk;
-        Piece { number, start, bytes: self.chunk.min(total - start), total, spins: 0 }
-    }
-}
-
-/// A part of an instruction.
-#[derive(Clone, Copy)]
-pub(super) struct Piece {
-    pub(super) number: u64,
-    /// Where it starts in the instruction, its length, and the instruction's.
-    pub(super) start: usize,
-    pub(super) bytes: usize,
-    pub(super) total: usize,
-    /// How many more times to poll for each operand that has not come.
-    pub(super) spins: u32,
-}
-
-impl Piece {
-    #[inline(always)]
-    pub(super) fn whole(bytes: usize, spins: u32) -> Self {
-        Self { number: 0, start: 0, bytes, total: bytes, spins }
-    }
-
-    /// How both ends name it inside a node.
-    #[inline(always)]
-    pub(super) fn label(&self, run: &Run, message: Message) -> Label {
-        let slot = run.first_slot.wrapping_add(u64::from(message.number) + self.number * u64::from(message.stride));
-        Label { slot, stamp: self.stamp(run, message.number), bytes: self.bytes, total: self.total }
-    }
-
-    #[inline(always)]
-    pub(super) fn stamp(&self, run: &Run, message: u32) -> u64 {
-        stamp(run.hash, message, self.number)
-    }
-}
-
-/// Runs the pieces of one pass. Where a method is `SHORT`, its instruction is one piece that is copied and not lent,
-/// and the call is one pass over buffers without gaps.
-pub(super) struct Step<'a> {
-    pub(super) run: &'a Run<'a>,
-    pub(super) frame: &'a Frame,
-    pub(super) ports: &'a mut Ports,
-    pub(super) devices: &'a mut Devices,
-}
 
 impl Step<'_> {
     /// Does a short instruction, or nothing, and says which.
@@ -159,12 +87,12 @@ impl Step<'_> {
                         target,
                         piece,
                         #[inline(always)]
-                        |step, into, form| {
+                        |step, into, storage| {
                             if SHORT {
                                 step.copy_plain(operand.data, into, piece.bytes, false);
                                 return Ok(());
                             }
-                            let copied = step.copy(instruction, operand, (into, form), piece, ahead);
+                            let copied = step.copy(instruction, operand, (into, storage), piece, ahead);
                             step.confirm(source, operand.is_lent()).and(copied)
                         },
                     )?;
@@ -212,21 +140,6 @@ impl Step<'_> {
                     Ok(is_done)
                 }
             }
-        }
-    }
-
-    /// Where a piece of this rank's memory is.
-    #[inline(always)]
-    pub(super) fn locate<const SHORT: bool>(&self, local: Local, piece: Piece) -> (*mut u8, Form) {
-        let (base, offset) =
-            (self.frame.buffers[usize::from(local.buffer & 3)], self.run.mark(local.offset) + piece.start);
-        if SHORT || local.buffer > 1 {
-            return (base.wrapping_add(offset), Form::Plain);
-        }
-        let offset = self.frame.shift + self.frame.block.map_or(offset, |block| offset / self.frame.chunk * block);
-        match self.run.patterns[usize::from(local.buffer)] {
-            None => (base.wrapping_add(offset), Form::Plain),
-            Some(pattern) => (base, Form::Gaps(&raw const **pattern, offset)),
         }
     }
 

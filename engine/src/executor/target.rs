@@ -1,8 +1,8 @@
 //! The result of a [`Step`]: finding room for it where it must go, and sending it.
 
 use super::Cursor;
-use super::operand::{Form, Operand};
-use super::step::{Piece, Step};
+use super::frame::{Piece, Step};
+use super::operand::{Operand, Storage};
 use crate::Result;
 use crate::plan::{Instruction, Operands, Source, Target};
 use crate::way::Way;
@@ -21,12 +21,12 @@ impl Step<'_> {
         instruction: &Instruction,
         target: Target,
         piece: Piece,
-        write: impl FnOnce(&mut Self, *mut u8, Form) -> Result<()>,
+        write: impl FnOnce(&mut Self, *mut u8, Storage) -> Result<()>,
     ) -> Result<bool> {
         match target {
             Target::Local(local) => {
-                let (into, form) = self.locate::<SHORT>(local, piece);
-                write(self, into, form)?;
+                let (into, storage) = self.locate::<SHORT>(local, piece);
+                write(self, into, storage)?;
             }
             Target::Near(message) => {
                 let label = piece.label(self.run, message);
@@ -36,7 +36,7 @@ impl Step<'_> {
                     }
                     return Ok(false);
                 };
-                write(self, room.data, Form::Plain)?;
+                write(self, room.data, Storage::Plain)?;
                 self.devices.lanes.publish(&mut self.ports.lane, &label, room, &instruction.readers);
                 if SHORT && !label.is_inline() {
                     self.devices.lanes.prepare_ring(&self.ports.lane, piece.bytes);
@@ -52,7 +52,7 @@ impl Step<'_> {
                     false => None,
                 };
                 let Some(staged) = staged else { return Ok(false) };
-                write(self, staged.data, Form::Plain)?;
+                write(self, staged.data, Storage::Plain)?;
                 match is_eager {
                     true => self.devices.link().send_eager(edge, staged, stamp, piece.total)?,
                     false => self.devices.link().send_bulk(edge, staged, stamp)?,
@@ -71,12 +71,12 @@ impl Step<'_> {
     pub(super) unsafe fn hand_over<const SHORT: bool>(
         &mut self,
         instruction: &Instruction,
-        Operand { data, form, .. }: Operand,
+        Operand { data, storage, .. }: Operand,
         target: Target,
         piece: Piece,
     ) -> Result<Option<bool>> {
         // What is lent must not change before the round has it back, so no later instruction may follow this one.
-        let may_lend = !SHORT && instruction.is_last && matches!(form, Form::Plain);
+        let may_lend = !SHORT && instruction.is_last && matches!(storage, Storage::Plain);
         match target {
             Target::Near(message) if may_lend && self.frame.way.lends() && piece.total >= self.devices.min_pull => {
                 let is_whole = instruction.is_first && self.frame.block.is_none();
@@ -124,7 +124,7 @@ impl Step<'_> {
                 }
                 _ => None,
             };
-            let into = into.filter(|(_, form)| matches!(form, Form::Plain)).map(|(data, _)| data);
+            let into = into.filter(|(_, storage)| matches!(storage, Storage::Plain)).map(|(data, _)| data);
             let link = self.devices.link();
             let is_enough = match into.is_some() && link.limits().cheap_registration {
                 true => ahead == DIRECT_GRANT_DEPTH,

@@ -29,7 +29,7 @@ const MEASURED_CLASSES: usize = 10;
 struct Key(u64, u64);
 
 /// What a lowered program depends on: also whether the call is in place, and whether its blocks are listed.
-type Form = (Variant, Shape, bool, bool);
+type ProgramKey = (Variant, Shape, bool, bool);
 
 pub(crate) struct Planner {
     pub(crate) members: Arc<Members>,
@@ -37,7 +37,7 @@ pub(crate) struct Planner {
     /// The sizes at which the tuning file's rules part a size class.
     boundaries: Box<[usize]>,
     selector: Selector,
-    lowered: FxHashMap<Form, Rc<Lowered>>,
+    lowered: FxHashMap<ProgramKey, Rc<Lowered>>,
     /// The instructions of those, and one for each plan.
     weight: usize,
     can_pull: bool,

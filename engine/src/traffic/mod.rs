@@ -228,7 +228,9 @@ impl Traffic {
             Event::Done(Token(token)) => self.complete(link, index(token), None),
             // Its operation stands still, until whoever waits for it finds the loss.
             Event::Abandoned(Token(token)) => {
-                if let Carrier::Bounce(bounce) = std::mem::replace(&mut self.fragments[index(token)].carrier, Carrier::Message) {
+                if let Carrier::Bounce(bounce) =
+                    std::mem::replace(&mut self.fragments[index(token)].carrier, Carrier::Message)
+                {
                     link.return_buffer(bounce);
                 }
             }
@@ -260,7 +262,8 @@ impl Traffic {
                 send(link, peer, Message::Reply { fragment, old: part.map(|part| atomic.apply(part.word(offset))) });
             }
             Message::Reply { fragment: index, old } => {
-                let fragment = self.fragments.get(index).filter(|it| it.peer == peer && matches!(it.carrier, Carrier::Message))?;
+                let fragment =
+                    self.fragments.get(index).filter(|it| it.peer == peer && matches!(it.carrier, Carrier::Message))?;
                 if old.is_none() || !matches!(fragment.action, Action::Atomic(_)) {
                     let cause = format_args!("world rank {peer} has no such word in its part of the window");
                     let error = Error::new(ErrorKind::Mismatch, cause).blaming(peer);

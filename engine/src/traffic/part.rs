@@ -64,4 +64,3 @@ impl Part {
         self.word(self.bytes.next_multiple_of(LINE_BYTES) + (1 + mate) * LINE_BYTES)
     }
 }
-

@@ -3,9 +3,9 @@
 //! A network keeps no order, so order is made here: whatever must follow the puts to a rank is not posted until they
 //! have been delivered. That covers the last fragment of a put with a signal, too.
 
-use super::part::Atomic;
 use super::message::Message;
-use super::{Action, Operation, Fragment, Traffic, Carrier};
+use super::part::Atomic;
+use super::{Action, Carrier, Fragment, Operation, Traffic};
 use crate::Result;
 use allhands_transport::link::wire::Signal;
 use allhands_transport::link::{Link, OTHER_TOKEN};
@@ -115,7 +115,8 @@ impl Traffic {
                 unsafe { link.network().atomic(world_rank, target, atomic, local, token) }?
             }
             Action::Atomic(atomic) => {
-                let request = Message::Request { number: peer.number, fragment: index, offset: operation.offset, atomic };
+                let request =
+                    Message::Request { number: peer.number, fragment: index, offset: operation.offset, atomic };
                 link.send_other(world_rank, &request.encode())?;
                 carrier = Carrier::Message;
                 Posted::Yes

@@ -75,10 +75,7 @@ impl Handle {
     fn take_near_signal(&self, from: usize) -> bool {
         let member = &self.members[from];
         // Acquire pairs with the Release in `put`.
-        member
-            .near
-            .as_ref()
-            .is_some_and(|&(_, mate)| self.take_signal(from, self.own.signals_from(mate).load(Acquire)))
+        member.near.as_ref().is_some_and(|&(_, mate)| self.take_signal(from, self.own.signals_from(mate).load(Acquire)))
     }
 
     #[inline]
@@ -117,8 +114,9 @@ impl Handle {
     }
 
     fn test(&self, rank: usize, goal: Goal) -> Option<Result<()>> {
-        let check =
-            |engine: &mut Engine| self.outcome(engine, rank, goal).or_else(|| self.look(engine, rank, Awaited::Nothing));
+        let check = |engine: &mut Engine| {
+            self.outcome(engine, rank, goal).or_else(|| self.look(engine, rank, Awaited::Nothing))
+        };
         let outcome = self.team.runtime().test(check);
         if outcome.is_none() {
             self.team.runtime().give_way();

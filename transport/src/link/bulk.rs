@@ -14,11 +14,11 @@ use crate::network::{Access, Local, Region, RegionId};
 pub(super) struct Landing {
     pub(super) stamp: u64,
     pub(super) has_arrived: bool,
-    pub(super) room: Room,
+    pub(super) room: Granted,
 }
 
 #[derive(Debug)]
-pub(super) enum Room {
+pub(super) enum Granted {
     Bounce(Block),
     /// The final buffer, with the registration made for this piece alone, if any.
     Final(*mut u8, Option<RegionId>),
@@ -89,16 +89,16 @@ impl Link {
     ) -> Result<()> {
         let channel = Some(self.edges[id.0].channel);
         let (room, target) = match into.map(|into| (into, self.registered(into, bytes, channel))) {
-            Some((into, Some(region))) => (Room::Final(into, None), region.remote),
+            Some((into, Some(region))) => (Granted::Final(into, None), region.remote),
             Some((into, None)) if self.limits.cheap_registration => {
                 // SAFETY: the caller's promise; the registration ends with the landing.
                 let region = unsafe { self.network.register(into, bytes, Access::RemoteWrite) }?;
-                (Room::Final(into, Some(region.id)), region.remote)
+                (Granted::Final(into, Some(region.id)), region.remote)
             }
             _ => {
                 let block = self.take_bounce(bytes)?;
                 let target = block.remote();
-                (Room::Bounce(block), target)
+                (Granted::Bounce(block), target)
             }
         };
         let landing = self.landings.insert(Landing { stamp, has_arrived: false, room });
@@ -110,8 +110,8 @@ impl Link {
     pub fn look_bulk(&self, id: EdgeId, stamp: u64) -> Option<*const u8> {
         let mut landings = self.edges[id.0].landings.iter().map(|&landing| &self.landings[landing]);
         landings.find(|landing| landing.stamp == stamp && landing.has_arrived).map(|landing| match &landing.room {
-            Room::Bounce(block) => block.start.cast_const(),
-            Room::Final(start, _) => start.cast_const(),
+            Granted::Bounce(block) => block.start.cast_const(),
+            Granted::Final(start, _) => start.cast_const(),
         })
     }
 
@@ -120,9 +120,9 @@ impl Link {
         let landings = &mut self.edges[id.0].landings;
         let index = landings.iter().position(|&landing| self.landings[landing].stamp == stamp);
         match self.landings.remove(landings.remove(index.expect("the piece was found"))).room {
-            Room::Bounce(block) => self.return_bounce(block),
-            Room::Final(_, Some(region)) => self.network.deregister(region),
-            Room::Final(_, None) => {}
+            Granted::Bounce(block) => self.return_bounce(block),
+            Granted::Final(_, Some(region)) => self.network.deregister(region),
+            Granted::Final(_, None) => {}
         }
     }
 

@@ -13,7 +13,7 @@ pub use eager::{eager_limit, lane_bytes};
 
 use crate::network::{Completion, Event, Limits, Local, Network, Posted, Put, Remote, Token};
 use crate::{Error, Result, WorldRank};
-use bulk::{Landing, Registration, Room};
+use bulk::{Granted, Landing, Registration};
 use eager::{Incoming, Outgoing};
 use pool::{Block, Pool};
 use slab::Slab;
@@ -250,11 +250,11 @@ impl Link {
             }
             let edge = &self.edges[id.0];
             let landings = || edge.landings.iter().map(|&landing| &self.landings[landing]);
-            if edge.unsettled > 0 || landings().any(|it| !it.has_arrived && matches!(it.room, Room::Final(..))) {
+            if edge.unsettled > 0 || landings().any(|it| !it.has_arrived && matches!(it.room, Granted::Final(..))) {
                 self.network.sever(edge.peer);
             }
             for landing in landings() {
-                if let Room::Final(_, Some(region)) = landing.room {
+                if let Granted::Final(_, Some(region)) = landing.room {
                     self.network.deregister(region);
                 }
             }

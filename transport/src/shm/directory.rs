@@ -4,8 +4,8 @@
 //! shelf holds some dozens of lanes. Further shelves are extents, which are made and mapped when they are first needed.
 //! The chains of the table run through the lanes' headers.
 
-use super::ring::{ACKS_AT, MAX_READERS, MAX_RING_BYTES, SLOT_BYTES, Words};
-use super::{MAX_RINGS, View};
+use super::View;
+use super::ring::{ACKS_AT, MAX_READERS, MAX_RING_BYTES, MAX_RINGS, SLOT_BYTES, Words};
 use crate::Result;
 use crate::node::{Extent, Mapping, Node};
 use std::cell::RefCell;

@@ -80,11 +80,11 @@ impl Lanes {
         if !is_split {
             return pull(0, bytes);
         }
-        let (line, half) = (split::Line(lane.own.at(SPLIT_AT).cast()), bytes / 2);
+        let (words, half) = (split::LaneWords(lane.own.at(SPLIT_AT).cast()), bytes / 2);
         let [from, into] = [from.addr(), into.addr()].map(|start| (start + half) as u64);
-        split::ask(&line, rank, Request { from, into, bytes: (bytes - half) as u64 });
+        split::ask(&words, rank, Request { from, into, bytes: (bytes - half) as u64 });
         let first = pull(0, half);
-        let is_written = split::conclude(&line, rank, || {
+        let is_written = split::conclude(&words, rank, || {
             std::thread::yield_now();
             node.is_alive(rank)
         });
@@ -98,7 +98,7 @@ impl Lanes {
         for mate in state.writer.laggards() {
             let Some(view) = state.views[mate] else { continue };
             // The reader copies what this fails to, and so finds the cause.
-            split::serve(&split::Line(view.at(SPLIT_AT).cast()), node.index(), |Request { from, into, bytes }| {
+            split::serve(&split::LaneWords(view.at(SPLIT_AT).cast()), node.index(), |Request { from, into, bytes }| {
                 node.push(state.mates[mate] as usize, from, into, bytes as usize)
             });
         }

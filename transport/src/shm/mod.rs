@@ -18,7 +18,6 @@ mod write;
 pub use cache::prefetch;
 pub use directory::segment_bytes;
 pub use lane::{CLEARED_NOTE_WORDS, Lane, NOTE_WORDS};
-pub use pool::MAX_RINGS;
 pub use read::{Arrival, Holder};
 pub use write::Room;
 

@@ -12,8 +12,6 @@ use crate::node::{Extent, Mapping};
 use rustix::mm::{Advice, madvise};
 use std::ptr::NonNull;
 
-/// The most rings that a rank may have. Only those that it has used take memory.
-pub const MAX_RINGS: usize = 16;
 /// A rank touches this many rings before its lanes take them from each other, which costs a cache miss each time.
 const EAGER_RINGS: usize = 2;
 /// How much a lane may have spilled and unread, unless one piece is longer.

@@ -2,8 +2,8 @@
 
 use super::cache::{LINE_BYTES, linger, prefetch_to_read, prefetch_to_write};
 use super::lane::{NOTES_AT, fills_second_line};
-use super::ring::{Found, HEADER_BYTES, Label, Location, MAX_RING_BYTES, Words};
-use super::{Lane, Lanes, MAX_RINGS, View};
+use super::ring::{Found, HEADER_BYTES, Label, Location, MAX_RING_BYTES, MAX_RINGS, Words};
+use super::{Lane, Lanes, View};
 use crate::node::Extent;
 use crate::{Error, Result};
 use std::sync::atomic::Ordering::Relaxed;

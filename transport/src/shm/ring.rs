@@ -7,7 +7,7 @@
 //! | word | holds |
 //! | --- | --- |
 //! | 0 | the stamp, written last |
-//! | 1 | the piece's ticket, with its form in the low byte: the length of a short message, or the kind of its [`Location`] |
+//! | 1 | the piece's ticket, with its tag in the low byte: the length of a short message, or the kind of its [`Location`] |
 //! | 2.. | a short message itself; otherwise the message's length and the piece's location |
 //!
 //! The **ticket** counts the bytes of ring that the writer has ever used. A reader that is done with a piece stores the
@@ -28,6 +28,8 @@ pub const MAX_SHORT_BYTES: usize = 8 << 10;
 pub const MAX_SLOTS: usize = 64;
 /// The largest data ring, and so the longest piece.
 pub const MAX_RING_BYTES: usize = 256 << 10;
+/// The most rings that a rank may have. Only those that it has used take memory.
+pub const MAX_RINGS: usize = 16;
 /// The most ranks that may share a lane.
 pub const MAX_READERS: usize = 2048;
 
@@ -59,7 +61,7 @@ pub struct Geometry {
     pub slots: usize,
     /// A power of two from 256 to [`MAX_RING_BYTES`].
     pub ring_bytes: usize,
-    /// How many rings the rank's lanes share, up to [`MAX_RINGS`](super::MAX_RINGS).
+    /// How many rings the rank's lanes share, up to [`MAX_RINGS`].
     pub rings: usize,
     /// Where tickets start: a multiple of 256.
     pub first_ticket: u64,
@@ -67,7 +69,7 @@ pub struct Geometry {
 
 impl Default for Geometry {
     fn default() -> Self {
-        Self { slots: MAX_SLOTS, ring_bytes: MAX_RING_BYTES, rings: super::MAX_RINGS, first_ticket: 0 }
+        Self { slots: MAX_SLOTS, ring_bytes: MAX_RING_BYTES, rings: MAX_RINGS, first_ticket: 0 }
     }
 }
 
@@ -169,13 +171,13 @@ impl Geometry {
         }
         let word = |index: usize| writer.load(slot + 8 * index, Relaxed);
         let first = word(1);
-        let (ticket, form) = (first & !(GRAIN - 1), first % GRAIN);
-        let (total, location) = match form {
-            _ if form <= MAX_INLINE as u64 => (form, Location::Slot),
+        let (ticket, tag) = (first & !(GRAIN - 1), first % GRAIN);
+        let (total, location) = match tag {
+            _ if tag <= MAX_INLINE as u64 => (tag, Location::Slot),
             IN_RING => (word(2), Location::Ring(word(3))),
             SPILLED => (word(2), Location::Spilled(Extent { offset: word(4), bytes: word(5) }, word(3))),
             MAPPED => (word(2), Location::Mapped(Extent { offset: word(4), bytes: word(5) }, word(3))),
-            _ => (word(2), Location::Lent { address: word(3), ready: word(4), is_split: form == SPLIT }),
+            _ => (word(2), Location::Lent { address: word(3), ready: word(4), is_split: tag == SPLIT }),
         };
         if total == label.total as u64 { Found::Piece(location, ticket) } else { Found::WrongLength(total) }
     }
@@ -266,12 +268,12 @@ impl Writer {
     #[inline(always)]
     pub fn publish(&mut self, lane: &impl Words, label: &Label, at: Reservation, location: Location, readers: &[u32]) {
         let slot = SLOTS_AT + at.slot * SLOT_BYTES;
-        let describe = |form: u64, words: &[u64]| {
+        let describe = |tag: u64, words: &[u64]| {
             lane.store(slot + 16, label.total as u64, Relaxed);
             words.iter().enumerate().for_each(|(index, &word)| lane.store(slot + 24 + 8 * index, word, Relaxed));
-            form
+            tag
         };
-        let form = match location {
+        let tag = match location {
             Location::Slot => label.total as u64,
             Location::Ring(offset) => describe(IN_RING, &[offset]),
             Location::Spilled(extent, offset) => describe(SPILLED, &[offset, extent.offset, extent.bytes]),
@@ -280,7 +282,7 @@ impl Writer {
                 describe(if is_split { SPLIT } else { LENT }, &[address, ready])
             }
         };
-        lane.store(slot + 8, at.ticket | form, Relaxed);
+        lane.store(slot + 8, at.ticket | tag, Relaxed);
         // Release pairs with the Acquire in `Geometry::look`.
         lane.store(slot, label.stamp, Release);
 

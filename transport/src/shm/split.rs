@@ -24,16 +24,16 @@ pub trait Words {
 }
 
 /// The words in a lane.
-pub(super) struct Line(pub(super) *const [AtomicU64; 4]);
+pub(super) struct LaneWords(pub(super) *const [AtomicU64; 4]);
 
-impl Line {
+impl LaneWords {
     fn word(&self, index: usize) -> &AtomicU64 {
-        // SAFETY: a line is made for one call, from a lane that is mapped, and is only ever accessed as atomics.
+        // SAFETY: this is made for one call, from a lane that is mapped, and is only ever accessed as atomics.
         unsafe { &(*self.0)[index] }
     }
 }
 
-impl Words for Line {
+impl Words for LaneWords {
     fn load(&self, index: usize, order: Ordering) -> u64 {
         self.word(index).load(order)
     }

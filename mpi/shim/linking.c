@@ -82,6 +82,7 @@ static void close_process(struct process *process) {
 }
 
 static void store(const struct object *object, uintptr_t *slot, uintptr_t value) {
+    if (*slot == value) return;
     uintptr_t page = getpagesize(), start = (uintptr_t)slot & -page;
     /* The loader protects the whole pages of this segment once it has bound them. */
     const Elf64_Phdr *constants = segment_at(object, PT_GNU_RELRO, slot);

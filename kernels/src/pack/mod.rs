@@ -96,11 +96,15 @@ impl Pattern {
         self.adjacent(usize::MAX) == Some(0)
     }
 
-    /// The offset of the first `bytes` packed bytes, if they lie in order with no gap. A single element often does.
+    /// The offset of the first `bytes` packed bytes, if they lie within one run of adjacent bytes, as the first always does.
     #[inline]
     pub fn adjacent(&self, bytes: usize) -> Option<isize> {
-        let run = &self.endless;
-        (run.parts.is_none() && (bytes <= run.bytes || run.stride == run.bytes as isize)).then_some(run.offset)
+        let mut first = &self.endless;
+        let is_endless = first.parts.is_none() && first.stride == first.bytes as isize;
+        while let Some(parts) = &first.parts {
+            first = &parts[0];
+        }
+        (is_endless || bytes <= first.bytes).then_some(self.endless.offset)
     }
 
     /// From the lowest offset to past the highest of the elements that hold the first `bytes` packed bytes. `None` if

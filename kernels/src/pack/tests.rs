@@ -60,8 +60,10 @@ fn random_patterns_agree_with_a_list_of_offsets() {
         assert_eq!(pattern.reach(offsets.len()), Some(reach.clone()), "seed {seed}");
         let overlaps = offsets.iter().collect::<HashSet<_>>().len() < offsets.len();
         assert!(!(overlaps && pattern.is_surely_apart(elements)), "seed {seed}");
-        if let Some(first) = pattern.adjacent(offsets.len()) {
-            assert!(offsets.iter().copied().eq(first..first + offsets.len() as isize), "seed {seed}");
+        assert!(offsets.first().is_none_or(|&first| pattern.adjacent(1) == Some(first)), "seed {seed}");
+        for bytes in [random.usize(..20).min(offsets.len()), offsets.len()] {
+            let is_right = |first: isize| offsets[..bytes].iter().copied().eq(first..first + bytes as isize);
+            assert!(pattern.adjacent(bytes).is_none_or(is_right), "seed {seed}");
         }
 
         let mut buffer = vec![0; reach.len() + 2];

@@ -48,7 +48,6 @@ impl Quota {
     pub(crate) unsafe fn permit(self: &Arc<Self>, communicator: Handle, need: Need) -> Result<Permit> {
         let Some(permits) = self.permits else { return Ok(Permit(self.clone())) };
         let limit = if let Need::Now = need { permits } else { permits / 2 };
-        self.progress.advance();
         let has_room = self.progress.enter(|runtime| runtime.with(|engine| engine.has_room()));
         let take = |taken: usize| (has_room && taken < limit).then_some(taken + 1);
         let permit = self.taken.fetch_update(Relaxed, Relaxed, take).ok().map(|_| Permit(self.clone()));

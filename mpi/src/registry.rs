@@ -135,6 +135,8 @@ impl Registry {
         };
         let refusal = |cause| Refusal::fail(Class::Other, format_args!("{cause}, or set ALLHANDS_PASS=all"));
         let (team, key) = (permit.spend_on(team.map_err(refusal)?), derive(key, first_member.0.into()));
+        // The other ranks may never open it, if this rank's call is refused or it serves only as a model.
+        self.progress.enter(|runtime| runtime.with(|engine| engine.set_lazy(team.channel())));
         let (turns, is_freed, requests, workspace) = Default::default();
         Ok(Arc::new(Communicator { team, handle, groups, key, first_member, turns, is_freed, requests, workspace }))
     }

@@ -3,6 +3,7 @@
 mod arguments;
 mod check;
 mod concurrency;
+mod fork;
 mod rdma;
 mod resources;
 mod settings;

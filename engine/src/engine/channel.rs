@@ -29,6 +29,8 @@ pub(super) struct Queued {
     pub(super) run: SavedRun,
     /// Who started it, if it reduces.
     pub(super) caller: Option<Caller>,
+    /// How many of its instructions were done before it was the oldest.
+    pub(super) done: usize,
 }
 
 /// Whether a channel takes calls.
@@ -45,6 +47,8 @@ pub(super) struct Channel {
     pub(super) executor: Executor,
     /// The calls that are not over, oldest first.
     pub(super) queue: VecDeque<Queued>,
+    /// How many of them, from the oldest on, are known to send no more.
+    pub(super) senders_done: usize,
     /// How many calls have begun, a digest of them all, and the first slot of the next.
     pub(super) entered: u64,
     pub(super) hash: u64,
@@ -144,7 +148,7 @@ impl Channel {
         tables: &mut Vec<Vec<usize>>,
         patience: Patience,
     ) -> Result<()> {
-        while let Some(Queued { run, caller }) = self.queue.front() {
+        while let Some(Queued { run, caller, .. }) = self.queue.front() {
             // SAFETY: whoever started the call promised that its buffers stay valid until it is over.
             let mut advance = || unsafe { self.executor.advance(&run.run(), devices, patience) };
             let is_over = match caller {
@@ -161,6 +165,32 @@ impl Channel {
             if tables.len() < SPARE_TABLES {
                 tables.push(done.run.marks);
             }
+            self.senders_done = self.senders_done.saturating_sub(1);
+            self.executor.resume_at(self.queue.front().map_or(0, |next| next.done));
+        }
+        self.send_ahead(devices)
+    }
+
+    /// Lets queued calls send what they can before their turn, so that many short ones take one round trip together.
+    #[inline]
+    pub(super) fn send_ahead(&mut self, devices: &mut Devices) -> Result<()> {
+        while self.queue.len() > 1
+            && let Some(Queued { run, done, .. }) = self.queue.get_mut(self.senders_done)
+        {
+            let has_sent_all = match self.senders_done {
+                0 => self.executor.has_sent_all(&run.run()),
+                // The library's own calls show that a rank has finished its earlier ones.
+                _ if run.signature.purpose() != Some(Purpose::Call) => false,
+                _ => {
+                    // SAFETY: as in `advance`, and the calls before it send no more.
+                    *done = unsafe { self.executor.send_ahead(&run.run(), *done, devices) }?;
+                    *done >= run.plan.lowered.sends_end
+                }
+            };
+            if !has_sent_all {
+                break;
+            }
+            self.senders_done += 1;
         }
         Ok(())
     }

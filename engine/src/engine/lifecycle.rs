@@ -73,6 +73,7 @@ impl Engine {
         let index = self.channels.insert(Channel {
             executor: Executor::new(id, lane, self.lane_bytes(&members, is_persistent)),
             queue: VecDeque::with_capacity(1),
+            senders_done: 0,
             entered: 0,
             hash: id,
             next_slot: self.config.first_slot,

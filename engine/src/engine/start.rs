@@ -93,7 +93,8 @@ impl Engine {
         let (call, uses_network) = (CallId(channel.entered - 1), channel.members.placement.nodes().len() > 1);
         self.list(index);
         let outcome = if self.recorder.is_some() { self.start_recorded(index) } else { outcome };
-        match outcome.and_then(|_| Ok(uses_network && self.devices.link().drain()?)) {
+        let outcome = outcome.and_then(|_| self.channels[index].send_ahead(&mut self.devices));
+        match outcome.and_then(|()| Ok(uses_network && self.devices.link().drain()?)) {
             Ok(_) => Ok(Some(call)),
             Err(error) => {
                 self.fail(index, error);
@@ -154,6 +155,6 @@ impl Channel {
     #[inline(never)]
     fn enqueue(&mut self, run: &Run, tables: &mut Vec<Vec<usize>>) {
         let caller = (run.plan.kernel.is_some() || run.operator.is_some()).then(Caller::now);
-        self.queue.push_back(Queued { run: run.save(tables.pop().unwrap_or_default()), caller });
+        self.queue.push_back(Queued { run: run.save(tables.pop().unwrap_or_default()), caller, done: 0 });
     }
 }

@@ -85,8 +85,7 @@ impl Executor {
         let lowered = &*run.plan.lowered;
         let scratch =
             lowered.scratch_end().map_or(Ok(null_mut()), |end| self.borrow_scratch(run.mark(end), devices))?;
-        let far_below = if lowered.uses_network { self.ports.eager_limit + 1 } else { usize::MAX };
-        let short_below = run.plan.short_below.min(far_below);
+        let short_below = self.short_below(run);
         // SAFETY: the caller's promise, and the scratch is as long as the marks say.
         unsafe {
             loop {
@@ -118,6 +117,42 @@ impl Executor {
         }
         self.next = 0;
         Ok(true)
+    }
+
+    /// Whether the oldest call will send no more.
+    pub(crate) fn has_sent_all(&self, run: &Run) -> bool {
+        self.next >= run.plan.lowered.sends_end && self.pass + 1 == run.passes().0
+    }
+
+    /// Does the first instructions of a short call that is not the oldest, from instruction `next` on, as far as they
+    /// wait for nobody. Returns how far it came, which is where to [resume](Executor::resume_at) the call.
+    ///
+    /// # Safety
+    /// As for [`Executor::advance`], and the calls before it will send no more, so that the lanes keep their order.
+    pub(crate) unsafe fn send_ahead(&mut self, run: &Run, mut next: usize, devices: &mut Devices) -> Result<usize> {
+        let (lowered, short_below, frame) = (&*run.plan.lowered, self.short_below(run), &Frame::whole(run, null_mut()));
+        let mut step = Step { run, frame, ports: &mut self.ports, devices };
+        while next < lowered.independent.min(lowered.sends_end) {
+            let instruction = &lowered.instructions[next];
+            let piece = Piece::whole(run.length(instruction), 0);
+            // SAFETY: the caller's promise, and these instructions touch no scratch.
+            if run.bytes.max(piece.bytes) >= short_below || !unsafe { step.run_any(instruction, piece, &mut 0) }? {
+                break;
+            }
+            (next, self.pieces) = (next + 1, self.pieces + 1);
+        }
+        Ok(next)
+    }
+
+    /// Makes the next call the oldest.
+    pub(crate) fn resume_at(&mut self, next: usize) {
+        self.next = next;
+    }
+
+    #[inline(always)]
+    fn short_below(&self, run: &Run) -> usize {
+        let far_below = if run.plan.lowered.uses_network { self.ports.eager_limit + 1 } else { usize::MAX };
+        run.plan.short_below.min(far_below)
     }
 
     #[inline(never)]

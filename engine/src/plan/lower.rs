@@ -77,11 +77,20 @@ pub(super) fn lower(program: Program, members: &Members, sides: Sides, is_listed
     let (reads_near, reads_far) =
         (reads(|it| matches!(it, Source::Near(..))), reads(|it| matches!(it, Source::Far(_))));
     let last_reader = instructions.iter().rev().find_map(|it| it.readers.last().copied());
+    let is_independent = |it: &&Instruction| match (it.operands, it.target) {
+        (_, Target::Local(Local { buffer: 2, .. })) => false,
+        (operands, _) => matches!(operands, Operands::One(Source::Local(Local { buffer: 0 | 1, .. }))),
+    };
     let parts = if sides.collective.is_elementwise() { program.parts as usize } else { 1 };
     Lowered {
         recipe: Recipe { given, boundaries: boundaries.into(), parts, sums: sums.into() },
         uses_node: reads_near || last_reader.is_some(),
         uses_network: reads_far || !far_targets.is_empty(),
+        independent: instructions.iter().take_while(is_independent).count(),
+        sends_end: instructions
+            .iter()
+            .rposition(|it| !matches!(it.target, Target::Local(_)))
+            .map_or(0, |last| last + 1),
         only_sends: !reads_near && !reads_far,
         instructions,
         program,

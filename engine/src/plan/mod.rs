@@ -108,6 +108,9 @@ pub(crate) struct Lowered {
     /// Whether it has a message either way, inside the node and between nodes.
     pub(crate) uses_node: bool,
     pub(crate) uses_network: bool,
+    /// How many instructions, from the first, only copy or send the caller's data, and where its last send ends.
+    pub(crate) independent: usize,
+    pub(crate) sends_end: usize,
     /// Whether it waits for no message.
     pub(crate) only_sends: bool,
 }

@@ -7,11 +7,12 @@ use crate::{Error, ErrorKind, Result};
 use allhands_coll::placement::Seat;
 use allhands_coll::selection::Conditions;
 use allhands_transport::job::{self, Bootstrap, Launcher};
+use allhands_transport::node::fork;
 use allhands_transport::settings::Environment;
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -19,19 +20,6 @@ use std::time::{Duration, Instant};
 const SPINS: u32 = 128;
 /// How often the progress thread polls the network while no call is unfinished, to answer peers.
 const IDLE_POLL: Duration = Duration::from_millis(1);
-
-/// How many forks lie between the first process that counted and this one. Asking for the pid would cost a system call.
-static FORKS: AtomicUsize = AtomicUsize::new(0);
-
-fn count_forks() -> usize {
-    extern "C" fn in_child() {
-        FORKS.fetch_add(1, Relaxed);
-    }
-    static REGISTER: Once = Once::new();
-    // SAFETY: the handler only changes an atomic.
-    REGISTER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
-    FORKS.load(Relaxed)
-}
 
 /// Which threads call the library.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -142,8 +130,8 @@ pub struct Runtime {
     progress: Option<JoinHandle<()>>,
     while_waiting: OnceLock<fn()>,
     is_finished: AtomicBool,
-    /// The [`FORKS`] when it was made. A forked child shares the lanes, and must leave them alone.
-    forks: usize,
+    /// The [`fork::generation`] when it was made. A forked child shares the lanes, and must leave them alone.
+    generation: usize,
 }
 
 impl Runtime {
@@ -202,7 +190,7 @@ impl Runtime {
             progress,
             while_waiting: OnceLock::new(),
             is_finished: AtomicBool::new(false),
-            forks: count_forks(),
+            generation: fork::generation(),
         }))
     }
 
@@ -332,7 +320,7 @@ impl Runtime {
     }
 
     fn is_forked(&self) -> bool {
-        FORKS.load(Relaxed) != self.forks
+        fork::generation() != self.generation
     }
 
     /// Whether a destructor may use the engine: not in a forked child, nor while a panic of its own unwinds.

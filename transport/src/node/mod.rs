@@ -4,6 +4,7 @@
 //! everyone for the whole job, and grows by *extents* that are mapped on demand. It has no name in any file system, so
 //! nothing outlives the job, however that ends.
 
+pub mod fork;
 mod meeting;
 mod memory;
 

@@ -7,6 +7,7 @@ use super::split::{self, Request};
 use super::{Lane, Lanes, lane::SPLIT_AT};
 use crate::Result;
 use crate::node::Extent;
+use crate::node::fork::Unshared;
 
 impl Lanes {
     /// Allocates a zeroed, page-aligned buffer that node mates can read in place.
@@ -15,13 +16,15 @@ impl Lanes {
         let extent = node.allocate(bytes.max(1))?;
         let mapping = node.map(node.index(), extent).inspect_err(|_| node.release(extent))?;
         let start = mapping.start();
-        self.buffers.insert(start.addr(), (extent, mapping));
+        // SAFETY: the mapping is dropped after it.
+        let unshared = unsafe { Unshared::new(start, mapping.bytes()) };
+        self.buffers.insert(start.addr(), (extent, unshared, mapping));
         Ok(start)
     }
 
     /// Frees what [`Lanes::allocate`] returned, and says whether `start` was that.
     pub fn deallocate(&mut self, start: *mut u8) -> bool {
-        self.buffers.remove(&start.addr()).map(|(extent, _)| self.node().release(extent)).is_some()
+        self.buffers.remove(&start.addr()).map(|(extent, ..)| self.node().release(extent)).is_some()
     }
 
     /// Whether these bytes lie in one buffer from [`Lanes::allocate`].
@@ -32,7 +35,7 @@ impl Lanes {
 
     #[inline]
     fn extent_of(&self, data: *const u8, bytes: usize) -> Option<(Extent, u64)> {
-        let (start, (extent, _)) = self.buffers.range(..=data.addr()).next_back()?;
+        let (start, (extent, ..)) = self.buffers.range(..=data.addr()).next_back()?;
         let offset = (data.addr() - start) as u64;
         (offset + bytes as u64 <= extent.bytes).then_some((*extent, offset))
     }

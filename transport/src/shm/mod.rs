@@ -21,6 +21,7 @@ pub use lane::{CLEARED_NOTE_WORDS, Lane, NOTE_WORDS};
 pub use read::{Arrival, Holder};
 pub use write::Room;
 
+use crate::node::fork::Unshared;
 use crate::node::{Extent, Mapping, Node};
 use crate::{Error, Result};
 use directory::Directory;
@@ -80,7 +81,7 @@ pub struct Lanes {
     /// Closed lanes that a mate may still be reading, oldest first.
     closing: VecDeque<Lane>,
     /// The buffers that this rank has allocated in shared memory, by their addresses.
-    buffers: BTreeMap<usize, (Extent, Mapping)>,
+    buffers: BTreeMap<usize, (Extent, Unshared, Mapping)>,
     /// For each rank of the node, the extents of its that were last read here, newest first.
     mapped: Vec<Vec<(Extent, Mapping)>>,
 }

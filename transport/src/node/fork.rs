@@ -1,0 +1,93 @@
+//! What a fork does to a rank.
+//!
+//! A child shares its parent's lanes, and must leave them alone. It would also share the buffers that the library has
+//! allocated for the program, which expects them to be as private as any other memory. So each is copied before a fork,
+//! and in the child the copy takes its place. `system` and `posix_spawn` run no fork handlers, and so copy nothing.
+
+use rustix::mm::{MapFlags, MremapFlags, ProtFlags, mmap_anonymous, mremap_fixed, munmap};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+/// The length of each buffer, by its address.
+type Buffers = BTreeMap<usize, usize>;
+
+static FORKS: AtomicUsize = AtomicUsize::new(0);
+static BUFFERS: Mutex<Buffers> = Mutex::new(BTreeMap::new());
+
+thread_local! {
+    /// While this thread forks: the buffers, and the copy of each for which there was memory.
+    static FORKING: RefCell<Option<(MutexGuard<'static, Buffers>, Vec<Option<*mut c_void>>)>> = const { RefCell::new(None) };
+}
+
+/// A number that changes in a forked child. Asking for the pid would cost a system call.
+#[inline]
+pub fn generation() -> usize {
+    static REGISTER: Once = Once::new();
+    // SAFETY: the handlers are plain functions of this library.
+    REGISTER.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) });
+    FORKS.load(Relaxed)
+}
+
+/// Keeps a shared mapping private to this process's side of every fork, until this is dropped.
+#[derive(Debug)]
+pub(crate) struct Unshared(usize);
+
+impl Unshared {
+    /// # Safety
+    /// The range is a whole mapping, and outlives the result.
+    pub(crate) unsafe fn new(start: *mut u8, bytes: usize) -> Self {
+        generation();
+        buffers().insert(start.expose_provenance(), bytes);
+        Self(start.addr())
+    }
+}
+
+impl Drop for Unshared {
+    fn drop(&mut self) {
+        buffers().remove(&self.0);
+    }
+}
+
+fn buffers() -> MutexGuard<'static, Buffers> {
+    BUFFERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+extern "C" fn before() {
+    let buffers = buffers();
+    // SAFETY: the buffer is mapped while it is listed, and the copy is new and as long.
+    let copy = |(&start, &bytes): (&usize, &usize)| unsafe {
+        let copy =
+            mmap_anonymous(std::ptr::null_mut(), bytes, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE).ok()?;
+        copy.copy_from_nonoverlapping(start as *const c_void, bytes);
+        Some(copy)
+    };
+    let copies = buffers.iter().map(copy).collect();
+    _ = FORKING.try_with(|forking| forking.replace(Some((buffers, copies))));
+}
+
+extern "C" fn in_parent() {
+    let Ok(Some((buffers, copies))) = FORKING.try_with(RefCell::take) else { return };
+    for (&bytes, copy) in buffers.values().zip(copies) {
+        // SAFETY: nothing else knows the copy.
+        _ = copy.map(|copy| unsafe { munmap(copy, bytes) });
+    }
+}
+
+extern "C" fn in_child() {
+    FORKS.fetch_add(1, Relaxed);
+    let Ok(Some((mut buffers, copies))) = FORKING.try_with(RefCell::take) else { return };
+    for ((start, bytes), copy) in std::mem::take(&mut *buffers).into_iter().zip(copies) {
+        // SAFETY: the copy replaces the buffer, and has its contents. Without one the buffer goes, so that touching it
+        // ends the child instead of changing the parent's data.
+        unsafe {
+            if copy.is_none_or(|copy| {
+                mremap_fixed(copy, bytes, bytes, MremapFlags::MAYMOVE, start as *mut c_void).is_err()
+            }) {
+                _ = munmap(start as *mut c_void, bytes);
+            }
+        }
+    }
+}

@@ -33,8 +33,9 @@ impl Way {
 const RETRY_BUDGET: f32 = 0.01;
 /// The fewest calls between two trials of a loser, and the most.
 const RETRY_INTERVAL: [f32; 2] = [24.0, 1024.0];
-/// A winner whose time has changed by this factor may be a winner no more.
-const CHANGE: f32 = 1.3;
+/// A winner whose time has changed by this share, and by several times its usual spread, may be a winner no more.
+const CHANGE: f32 = 0.3;
+const CHANGE_IN_SPREADS: f32 = 5.0;
 /// The fewest calls between two retrials for that reason.
 const CHANGE_INTERVAL: u16 = 6;
 /// The calls of a trial. The first finds the caches as another way left them.
@@ -60,13 +61,15 @@ pub struct Chooser {
     /// The winner's cost when it last beat the others, and its latest sample.
     settled: f32,
     latest: f32,
+    /// By what share one call's time usually differs from the last one's.
+    spread: f32,
 }
 
 impl Chooser {
     /// One that tries the ways up to `last` in turn.
     pub fn new(last: Way) -> Self {
         let records = [Record { owed: TRIAL_CALLS, ..Record::default() }; Way::ALL.len()];
-        Self { records, ways: last as u8 + 1, winner: Way::Ring, settled: 0.0, latest: 0.0 }
+        Self { records, ways: last as u8 + 1, winner: Way::Ring, settled: 0.0, latest: 0.0, spread: 0.0 }
     }
 
     fn candidates(&self) -> impl Iterator<Item = Way> + use<> {
@@ -84,14 +87,19 @@ impl Chooser {
     pub fn learn(&mut self, way: Way, nanoseconds: u64, bytes: usize) {
         let sample = nanoseconds.max(1) as f32 / bytes as f32;
         // Whatever else the machine does only adds time, so a slow call counts only if the one before was slow too.
-        let filtered = sample.min(std::mem::replace(&mut self.latest, sample));
+        let previous = std::mem::replace(&mut self.latest, sample);
+        let filtered = sample.min(previous);
         self.records.iter_mut().for_each(|record| record.idle = record.idle.saturating_add(1));
         let record = &mut self.records[way as usize];
         let (was_idle, was_on_trial) = (std::mem::take(&mut record.idle) > 1, record.owed > 0);
         record.owed = record.owed.saturating_sub(1);
+        if !was_idle && !was_on_trial {
+            self.spread += ((sample - previous).abs() / sample.max(previous) - self.spread) / 8.0;
+        }
         match (was_on_trial, record.owed) {
             (true, 0) => record.cost = if was_idle { sample } else { filtered },
-            (false, _) if !was_idle => record.cost += (filtered - record.cost) / 2.0,
+            // The noisier the times are, the more of them count.
+            (false, _) if !was_idle => record.cost += (filtered - record.cost) / (2.0 + 20.0 * self.spread),
             _ => return,
         }
 
@@ -102,7 +110,8 @@ impl Chooser {
         if was_on_trial {
             self.settled = best;
         }
-        let has_changed = best > self.settled * CHANGE || best * CHANGE < self.settled;
+        let has_changed =
+            best.max(self.settled) / best.min(self.settled) > 1.0 + CHANGE.max(CHANGE_IN_SPREADS * self.spread);
         for loser in self.candidates().filter(|&it| it != self.winner) {
             let record = &mut self.records[loser as usize];
             // The worse a way was, the more rarely it is retried.

@@ -80,7 +80,8 @@ impl Engine {
             group,
             failure: None,
             phase: Phase::Open,
-            far_history: spans_nodes.then(|| Vec::with_capacity(FAR_HISTORY)),
+            far_history: spans_nodes
+                .then(|| self.spare_history.take().unwrap_or_else(|| Vec::with_capacity(FAR_HISTORY))),
             persistent: None,
             members,
             name,
@@ -206,9 +207,11 @@ impl Engine {
 
     #[inline(never)]
     fn remove(&mut self, index: usize) {
-        let channel = self.channels.remove(index);
+        let mut channel = self.channels.remove(index);
         let id = channel.id();
-        if channel.far_history.is_some() {
+        if let Some(mut history) = channel.far_history.take() {
+            history.clear();
+            self.spare_history = Some(history);
             self.far_channels.remove(&id);
             self.devices.link().close(id);
         }

@@ -26,6 +26,7 @@ pub(crate) use watch::Awaited;
 
 use crate::call::Call;
 use crate::executor::Devices;
+use crate::notes::Entry;
 use crate::traffic::Traffic;
 use crate::{Error, Result};
 use allhands_coll::placement::Seat;
@@ -74,6 +75,8 @@ pub struct Engine {
     channels: Slab<Channel>,
     /// The channels of teams on several nodes, by the identifiers that messages call them.
     far_channels: FxHashMap<u64, usize>,
+    /// The history of the last of those to close, since the allocator would map and unmap one for each.
+    spare_history: Option<Vec<Entry>>,
     groups: Slab<Group>,
     /// The groups that any team may join, by the digests of their members. Some have no team, oldest first.
     shared_groups: FxHashMap<u64, usize>,
@@ -116,6 +119,7 @@ impl Engine {
             windows: Traffic::default(),
             channels: Slab::new(),
             far_channels: FxHashMap::default(),
+            spare_history: None,
             groups: Slab::new(),
             shared_groups: FxHashMap::default(),
             unused_groups: VecDeque::new(),

@@ -146,10 +146,10 @@ impl Step<'_> {
             Source::Local(_) => {}
             Source::Near(mate, _) => self.ports.lane.acknowledge(mate as usize, ticket),
             Source::Far(far) => {
-                let edge = self.ports.edges[&far.rank];
+                let (edge, stamp) = (self.ports.edges[&far.rank], piece.stamp(self.run, far.message));
                 match SHORT || self.is_eager(piece.total) {
-                    true => self.devices.link().consume_eager(edge, piece.bytes),
-                    false => self.devices.link().consume_bulk(edge, piece.stamp(self.run, far.message)),
+                    true => self.devices.link().consume_eager(edge, stamp, piece.bytes),
+                    false => self.devices.link().consume_bulk(edge, stamp),
                 }
             }
         }

@@ -7,6 +7,7 @@ const YIELDS_PER_LOOK: u32 = 8;
 /// How long a waiter that has a core to itself polls before it starts to yield. It is short because another
 /// job may be sharing the core after all.
 const SPIN_FOR: Duration = Duration::from_micros(10);
+const LONG: Duration = Duration::from_millis(1);
 /// How long a waiter yields before it starts to sleep.
 const YIELD_FOR: Duration = Duration::from_millis(10);
 /// A sleep is this fraction of the wait so far, so that it lengthens no wait by much.
@@ -32,6 +33,11 @@ impl Backoff {
     #[inline(always)]
     pub(super) fn is_yielding(&self) -> bool {
         self.yields > 0
+    }
+
+    /// Whether the wait has gone on for so long that a little more delay does not matter.
+    pub(super) fn is_long(&self) -> bool {
+        self.waited >= LONG
     }
 
     /// Passes the time until the next poll. Now and then it returns the time, for the waiter to look around.

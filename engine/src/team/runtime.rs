@@ -287,7 +287,7 @@ impl Runtime {
         if let Some(now) = now {
             self.with(|engine| engine.watch(now));
         }
-        if let Some(hook) = hook.filter(|_| now.is_some() || !self.is_crowded && backoff.is_yielding()) {
+        if let Some(hook) = hook.filter(|_| now.is_some() || backoff.is_long()) {
             hook();
         }
     }

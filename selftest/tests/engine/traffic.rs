@@ -27,7 +27,8 @@ fn an_eager_hop_on_an_established_lane_is_one_put_and_nothing_else() {
     ];
     for (case, hops) in cases {
         let job = calm("ABCDEFGH");
-        pass(&job.ranks, &case);
+        // An edge's first pieces travel without a lane.
+        (0..2).for_each(|_| pass(&job.ranks, &case));
         let [puts, others] = messages(&job);
         // A case is two calls.
         pass(&job.ranks, &case);
@@ -38,7 +39,7 @@ fn an_eager_hop_on_an_established_lane_is_one_put_and_nothing_else() {
 #[test]
 fn credits_ride_on_the_data_that_comes_back() {
     let (job, case) = (calm("AB"), forced(Allreduce, "recursive-doubling", 100));
-    pass(&job.ranks, &case);
+    (0..2).for_each(|_| pass(&job.ranks, &case));
     let [_, others] = messages(&job);
     (0..500).for_each(|_| pass(&job.ranks, &case));
     assert_eq!(messages(&job)[1], others);

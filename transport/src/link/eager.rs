@@ -4,6 +4,7 @@
 //! so a late one does no harm. They ride on pieces that go the other way, or leave on their own at the first
 //! poll after half a window.
 
+use super::early::EARLY_PIECES;
 use super::pool::Block;
 use super::wire::{Control, HEADER_BYTES, Header, Signal, UNIT};
 use super::{Edge, EdgeId, Link, Payload, Staged, Transfer};
@@ -166,7 +167,14 @@ impl Link {
     /// `data` is readable for `bytes`.
     pub unsafe fn send_at_once(&mut self, id: EdgeId, stamp: u64, data: *const u8, bytes: usize) -> bool {
         let (edge, length) = (&mut self.edges[id.0], HEADER_BYTES + bytes);
-        if length > self.limits.max_inline.min(MAX_AT_ONCE) {
+        if matches!(edge.outgoing, Outgoing::Unused) && edge.early_sent < EARLY_PIECES {
+            // SAFETY: the caller's promise. A message of no bytes may have no address.
+            return self.send_early(
+                id,
+                stamp,
+                if bytes > 0 { unsafe { std::slice::from_raw_parts(data, bytes) } } else { &[] },
+            );
+        } else if length > self.limits.max_inline.min(MAX_AT_ONCE) {
             // SAFETY: the caller's promise.
             return unsafe { self.send_staged(id, stamp, data, bytes) };
         }
@@ -220,6 +228,9 @@ impl Link {
     /// The next piece of the lane, if it has arrived and is the one expected.
     #[inline]
     pub fn look_eager(&self, id: EdgeId, stamp: u64, bytes: usize, total: usize) -> Option<*const u8> {
+        if let Some(early) = self.edges[id.0].early.iter().find(|early| early.stamp == stamp) {
+            return (early.bytes == total && bytes == total).then(|| early.start());
+        }
         let lane = self.edges[id.0].incoming.as_ref().filter(|lane| bytes <= eager_limit(lane.ring.size))?;
         let (offset, _) = place(lane.consumed, bytes, lane.ring.size);
         let header = lane.header(offset / UNIT)?;
@@ -229,8 +240,12 @@ impl Link {
 
     /// Frees the piece that [`Link::look_eager`] found.
     #[inline]
-    pub fn consume_eager(&mut self, id: EdgeId, bytes: usize) {
-        let lane = self.edges[id.0].incoming.as_mut().expect("a piece was found, so the lane is open");
+    pub fn consume_eager(&mut self, id: EdgeId, stamp: u64, bytes: usize) {
+        let edge = &mut self.edges[id.0];
+        if edge.early.extract_if(.., |early| early.stamp == stamp).next().is_some() {
+            return;
+        }
+        let lane = edge.incoming.as_mut().expect("a piece was found, so the lane is open");
         let offset;
         (offset, lane.consumed) = place(lane.consumed, bytes, lane.ring.size);
         lane.arrived[offset / UNIT / 64] &= !(1 << (offset / UNIT % 64));

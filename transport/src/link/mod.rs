@@ -5,6 +5,7 @@
 
 mod bulk;
 mod eager;
+mod early;
 mod poll;
 mod pool;
 pub mod wire;
@@ -15,6 +16,7 @@ use crate::network::{Completion, Event, Limits, Local, Network, Posted, Put, Rem
 use crate::{Error, Result, WorldRank};
 use bulk::{Granted, Landing, Registration};
 use eager::{Incoming, Outgoing};
+use early::Early;
 use pool::{Block, Pool};
 use slab::Slab;
 use smallvec::SmallVec;
@@ -62,6 +64,9 @@ struct Edge {
     peer: WorldRank,
     outgoing: Outgoing,
     incoming: Option<Incoming>,
+    /// The pieces that have come without a lane and not been consumed, and how many have left so.
+    early: Vec<Early>,
+    early_sent: u8,
     /// Room at the peer that has not been filled yet.
     grants: Vec<Grant>,
     /// Room here that has not been consumed yet.
@@ -185,7 +190,18 @@ impl Link {
             return Err(Error::system("open another network lane", cause));
         }
         let (outgoing, grants, landings) = (Outgoing::Unused, Vec::new(), Vec::new());
-        let edge = Edge { channel, peer, outgoing, incoming: None, grants, landings, unsettled: 0, staged: 0 };
+        let edge = Edge {
+            channel,
+            peer,
+            outgoing,
+            incoming: None,
+            early: Vec::new(),
+            early_sent: 0,
+            grants,
+            landings,
+            unsettled: 0,
+            staged: 0,
+        };
         let id = EdgeId(self.edges.insert(edge));
         self.names.insert((channel, peer), id);
         Ok(id)
@@ -214,7 +230,9 @@ impl Link {
     /// or by granting room for it.
     pub fn length_at_peer(&self, id: EdgeId, stamp: u64, incoming: bool) -> Option<u64> {
         let edge = &self.edges[id.0];
+        let early = edge.early.iter().find(|early| early.stamp == stamp);
         match incoming {
+            true if early.is_some() => early.map(|early| early.bytes as u64),
             true => edge.incoming.as_ref()?.waiting().find(|header| header.stamp == stamp).map(|header| header.total),
             false => edge.grants.iter().find(|grant| grant.stamp == stamp).map(|grant| grant.total),
         }

@@ -98,6 +98,7 @@ impl Link {
             Event::Control { peer, bytes } if bytes.first() == Some(&wire::OTHER) => {
                 self.others.push(Event::Control { peer, bytes: bytes[1..].into() });
             }
+            Event::Control { peer, bytes } if bytes.first() == Some(&wire::EARLY) => self.take_early(peer, &bytes)?,
             Event::Control { peer, bytes } => match Control::decode(&bytes) {
                 Some((channel, control)) => self.obey(peer, channel, control)?,
                 None => self.lose(peer, "it sent a malformed control message".to_owned()),

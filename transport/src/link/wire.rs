@@ -95,6 +95,19 @@ pub struct Grant {
     pub target: Remote,
 }
 
+/// The first byte of a control message that carries a whole short message, after an [`EarlyHeader`].
+pub const EARLY: u8 = 0xfe;
+
+/// What precedes a message that travels as a control message.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct EarlyHeader {
+    /// Its channel.
+    pub channel: u64,
+    /// As in a [`Header`].
+    pub stamp: u64,
+}
+
 /// The first byte of a control message that belongs to a layer above.
 pub const OTHER: u8 = 0xff;
 

@@ -2,8 +2,8 @@
 //!
 //! A program may leave a call unfinished and then sit in a host call that cannot be polled, while a peer waits for it.
 //! So a thread dozes while anything is unfinished, and advances the engine whenever it finds the program outside the
-//! layer. It never calls MPI or a user's operator, it does not exist before the first such call, and it sleeps for good
-//! when all is done.
+//! layer. It never calls MPI or a user's operator. On one node it does not exist before the first such call, and sleeps
+//! for good when all is done. On several it always dozes, since a peer's first send to a rank needs an answer from it.
 //!
 //! Unless the program is threaded, the engine has no lock. The two sides exclude each other by Dekker's flags, and the
 //! helper pays for both sides' fences with `membarrier`.
@@ -46,6 +46,7 @@ pub(crate) fn can_spare_lock() -> bool {
 pub(crate) struct Progress {
     runtime: Arc<Runtime>,
     has_lock: bool,
+    has_network: bool,
     is_helper_asleep: AtomicBool,
     is_stopping: AtomicBool,
     helper: Mutex<Option<JoinHandle<()>>>,
@@ -53,13 +54,18 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub(crate) fn new(runtime: Arc<Runtime>) -> Arc<Self> {
-        Arc::new(Self {
+        let progress = Arc::new(Self {
+            has_network: runtime.with(|engine| engine.link().is_some()),
             has_lock: runtime.is_threaded(),
             runtime,
             is_helper_asleep: true.into(),
             is_stopping: false.into(),
             helper: Mutex::new(None),
-        })
+        });
+        if progress.has_network {
+            progress.wake_helper();
+        }
+        progress
     }
 
     /// Runs `action` with the right to use the runtime and its teams. It may be nested.
@@ -128,12 +134,16 @@ impl Progress {
         }
     }
 
+    fn has_work(&self) -> bool {
+        self.has_network || IS_BUSY.load(Relaxed)
+    }
+
     fn help(&self) {
         let mut nap = LONGEST_NAP;
         while !self.is_stopping.load(Relaxed) {
             std::thread::park_timeout(nap);
-            nap = if IS_BUSY.load(Relaxed) && self.step() { SHORTEST_NAP } else { LONGEST_NAP.min(2 * nap) };
-            if !IS_BUSY.load(Relaxed) {
+            nap = if self.has_work() && self.step() { SHORTEST_NAP } else { LONGEST_NAP.min(2 * nap) };
+            if !self.has_work() {
                 self.is_helper_asleep.store(true, Relaxed);
                 self.heavy_fence();
                 // `unpark` orders the stores of `wake_helper` and `stop` before these loads. A nap may have used up its

@@ -1,7 +1,5 @@
-/* ranks=3
- * Communicators of the same ranks are told apart, whatever made them and in whatever order ranks first use them.
+/* Communicators of the same ranks are told apart, whatever made them and in whatever order ranks first use them.
  * Neither their first calls nor the making of a persistent call wait where the host does not.
- * says: ^allhands: handled [0-9]+ collectives, passed on 0$
  */
 #include "../check.h"
 

@@ -68,9 +68,10 @@ static void free_call(struct call *call) {
     *call = (struct call){0};
 }
 
+/* MPICH puts a delete callback off while a request of its own uses the communicator. */
 void release(MPI_Comm comm) {
     for (struct call *call = calls; call < calls + LENGTH(calls); call++)
-        if (call->on.comm == comm && (call->form == PERSISTENT || call->function)) free_call(call);
+        if (call->on.comm == comm && (call->form == PERSISTENT || call->function || call->collective == MESSAGE)) free_call(call);
 }
 
 static void run(struct call *call) {

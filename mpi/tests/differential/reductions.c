@@ -64,11 +64,13 @@ void draw_reduction(struct call *call) {
     call->in_place &= k != REDUCE || call->is_root;
     int result = is_scattered(call) ? share(call, on->rank) : call->length;
 
+    /* Between groups, MPICH 4 checks the buffers that MPI tells it to ignore. */
+    bool is_checked = on->is_inter && call->function && call->form != BLOCKING;
     borrowed.is_derived = false;
     set_side(call->unit, &call->receive, type, call->in_place ? call->length : result);
     if (call->in_place) call->send.address = MPI_IN_PLACE;
-    else if (k != REDUCE || call->faces_root) set_side(call->unit, &call->send, borrowed, call->length);
-    if (k == REDUCE && !call->is_root) call->receive.address = NULL;
+    else if (k != REDUCE || call->faces_root || is_checked) set_side(call->unit, &call->send, borrowed, call->length);
+    if (k == REDUCE && !call->is_root && !is_checked) call->receive.address = NULL;
     call->receive.count = result / call->grain;
     for (int rank = 0; rank < on->size; rank++)
         call->receive.large_counts[rank] = call->receive.counts[rank] = share(call, rank) / call->grain;

@@ -73,6 +73,8 @@ void core_prepare(void);
 
 void core_start(const struct constants *constants, bool is_threaded);
 void core_finish(handle world);
+/* Prints the report so far, if one is wanted. */
+void core_abort(void);
 /* A null function forgets the operator. */
 void core_define_function(handle op, const struct function *function);
 

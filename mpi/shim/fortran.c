@@ -124,6 +124,7 @@ COLLECTIVES_WITH_DATA(FORMS)
 ROUTINE(mpi_init, (MPI_Fint *error), before_init(); CALL_HOST(&code); if (code == MPI_SUCCESS) start_layer();)
 ROUTINE(mpi_init_thread, (MPI_Fint *required, MPI_Fint *provided, MPI_Fint *error),
         before_init(); CALL_HOST(required, provided, &code); if (code == MPI_SUCCESS) start_layer();)
+ROUTINE(mpi_abort, (MPI_Fint *comm, MPI_Fint *status, MPI_Fint *error), code = MPI_Abort(PMPI_Comm_f2c(*comm), *status);)
 
 /* The arguments between a constructor's first and its result are only handed on. */
 #define BETWEEN_0(P)

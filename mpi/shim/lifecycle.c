@@ -97,6 +97,11 @@ void before_init(void) {
     core_prepare();
 }
 
+int MPI_Abort(MPI_Comm comm, int status) {
+    core_abort();
+    return PMPI_Abort(comm, status);
+}
+
 int MPI_Init(int *argc, char ***argv) {
     before_init();
     int code = PMPI_Init(argc, argv);

@@ -83,6 +83,7 @@ impl Layer {
         // `join` reads the same variables again, and tells every rank if one is wrong.
         let config = Config::read(&mut environment.clone()).unwrap_or_default();
         PRINTS_REPORT.store(rank == 0 && config.report, Relaxed);
+        allhands_engine::engine::begin_interim_reports_with(report::write);
 
         let since = compare::host_now();
         // SAFETY: the caller's promise.

@@ -2,7 +2,7 @@
 
 use crate::host::Class;
 use allhands_engine::{Error, ErrorKind};
-use std::fmt::{Display, Write as _};
+use std::fmt::{self, Display};
 use std::io::Write as _;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -82,13 +82,23 @@ pub(crate) fn count_passed(reason: Reason) {
     PASSED[reason as usize].fetch_add(1, Relaxed);
 }
 
-pub(crate) fn print() {
+/// Writes the counts. A signal handler may be the caller.
+pub(crate) fn write(text: &mut dyn fmt::Write) -> fmt::Result {
     let passed = PASSED.each_ref().map(|count| count.load(Relaxed));
-    let mut text = format!("handled {} collectives, passed on {}", HANDLED.load(Relaxed), passed.iter().sum::<u64>());
-    for (count, explanation) in passed.into_iter().zip(EXPLANATIONS).filter(|&(count, _)| count > 0) {
-        _ = write!(text, "\nallhands: passed on {count}: {explanation}");
-    }
-    say(text);
+    writeln!(
+        text,
+        "allhands: handled {} collectives, passed on {}",
+        HANDLED.load(Relaxed),
+        passed.iter().sum::<u64>()
+    )?;
+    let mut reasons = passed.into_iter().zip(EXPLANATIONS).filter(|&(count, _)| count > 0);
+    reasons.try_for_each(|(count, explanation)| writeln!(text, "allhands: passed on {count}: {explanation}"))
+}
+
+pub(crate) fn print() {
+    let mut text = String::new();
+    _ = write(&mut text);
+    _ = std::io::stderr().write_all(text.as_bytes());
 }
 
 /// Prints in one write, so that ranks' lines do not interleave. A closed stderr is no reason to fail a job.

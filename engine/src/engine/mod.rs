@@ -9,6 +9,7 @@
 mod channel;
 mod findings;
 mod groups;
+mod interim;
 mod lifecycle;
 mod progress;
 mod report;
@@ -21,6 +22,7 @@ pub use crate::config::Config;
 pub use crate::members::Members;
 pub use crate::plan::MAX_ELEMENT_BYTES;
 pub use crate::signature::{Purpose, mix};
+pub use interim::{begin_interim_reports_with, print_interim_report};
 pub use report::Summary;
 pub(crate) use watch::Awaited;
 

@@ -5,20 +5,24 @@
 
 use super::Engine;
 use super::channel::{Phase, Queued};
-use super::trace::Trace;
+use super::interim::Totals;
+use super::trace::{self, Trace};
 use crate::Result;
 use crate::executor::Patience;
 use crate::signature::{Purpose, Signature};
 use crate::way::Way;
 use allhands_coll::algorithms::Variant;
-use allhands_coll::shape::{Collective, Rank};
-use serde_json::json;
+use allhands_coll::shape::Rank;
+use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Write;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// The time between two samples of whom a call waits for. Shorter waits go unrecorded.
 const SAMPLE_INTERVAL: Duration = Duration::from_micros(10);
+/// A call that stands still for this long is entered in the trace as unfinished, in case it never ends.
+const UNFINISHED_AFTER: Duration = Duration::from_millis(1);
 /// The most ranks that the summary names, and that a wait's slice does.
 const MAX_NAMED: usize = 5;
 
@@ -27,8 +31,7 @@ pub(super) struct Recorder {
     /// By the channel's identifier, for as long as it is open.
     tracks: BTreeMap<u64, Track>,
     tracks_made: u32,
-    /// The number of calls and their time.
-    totals: BTreeMap<Collective, (u64, Duration)>,
+    totals: Arc<Totals>,
     /// For each world rank, the time that this one waited for it.
     waited_for: BTreeMap<u32, Duration>,
 }
@@ -46,10 +49,17 @@ struct Track {
     awaited: BTreeSet<Rank>,
 }
 
-impl Recorder {
-    pub(super) fn flush(&mut self) {
-        self.trace.iter_mut().for_each(Trace::flush);
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.totals.withdraw();
     }
+}
+
+/// A call's name and details in the trace.
+fn describe((number, signature, variant): (u64, Signature, Variant)) -> (String, Value) {
+    let text = signature.to_string();
+    let details = json!({"call": number + 1, "arguments": text, "algorithm": variant.to_string()});
+    (text.split('(').next().unwrap_or_default().to_owned(), details)
 }
 
 impl Engine {
@@ -57,8 +67,14 @@ impl Engine {
     pub fn start_recording(&mut self) -> Result<()> {
         let trace = self.config.trace.as_ref().map(|it| Trace::create(it, self.rank, self.config.trace_bytes));
         let trace = trace.transpose()?;
+        if let Some(folder) = self.config.trace.as_ref().filter(|_| self.node().index() == 0) {
+            trace::remove_others(folder, self.seats.len());
+        }
         if trace.is_some() || self.config.report {
-            let (tracks, totals, waited_for) = Default::default();
+            let (totals, (tracks, waited_for)) = (Totals::new(self.rank), Default::default());
+            if self.config.report {
+                totals.publish();
+            }
             self.recorder = Some(Box::new(Recorder { trace, tracks, tracks_made: 0, totals, waited_for }));
             self.queue_from = 0;
         }
@@ -120,6 +136,14 @@ impl Engine {
         track.sampled = now;
         if !has_moved {
             track.awaited = channel.needs(&mut self.devices).iter().map(|need| need.rank).collect();
+            if let Some((trace, &call)) = recorder.trace.as_mut().zip(track.calls.front())
+                && now - track.moved.1 >= UNFINISHED_AFTER
+                && !trace.has_unfinished(track.number)
+            {
+                let (name, mut details) = describe(call);
+                details["waits for ranks"] = track.awaited.iter().take(MAX_NAMED).copied().collect();
+                trace.unfinished(track.number, &name, track.start, details);
+            }
             return;
         }
 
@@ -133,44 +157,40 @@ impl Engine {
         while let Some((number, signature, variant)) = track.calls.front().copied().filter(is_over) {
             track.calls.pop_front();
             if let Some(collective) = signature.collective().filter(|_| signature.purpose() == Some(Purpose::Call)) {
-                let (calls, time) = recorder.totals.entry(collective).or_default();
-                (*calls, *time) = (*calls + 1, *time + (now - track.start));
+                recorder.totals.add(collective, now - track.start);
             }
             if let Some(trace) = &mut trace {
-                let text = signature.to_string();
-                let mut details = json!({"call": number + 1, "arguments": text, "algorithm": variant.to_string()});
+                let (name, mut details) = describe((number, signature, variant));
                 if let Some((_, error)) = channel.failure.as_ref().filter(|(first, _)| number >= *first) {
                     details["error"] = error.to_string().into();
                 }
-                trace.slice(track.number, text.split('(').next().unwrap_or_default(), [track.start, now], details);
+                trace.forget_unfinished(track.number);
+                trace.slice(track.number, &name, [track.start, now], details);
             }
             track.start = now;
         }
         if channel.failure.is_some() || channel.phase == Phase::Closing && track.calls.is_empty() {
             recorder.tracks.remove(&channel.id());
         }
-        if channel.failure.is_some() {
-            recorder.flush();
-        }
+        trace.into_iter().for_each(Trace::flush);
     }
 
-    /// Completes the trace, and returns this rank's share of the summary if one is wanted.
+    /// Ends the trace, and returns this rank's share of the summary if one is wanted.
     pub fn stop_recording(&mut self) -> Option<Summary> {
-        let mut recorder = self.recorder.take()?;
-        recorder.flush();
+        let recorder = self.recorder.take()?;
         self.config.report.then_some(())?;
         let mut waits = vec![[0; 2]; self.seats.len()];
-        for (peer, time) in recorder.waited_for {
+        for (&peer, time) in &recorder.waited_for {
             waits[peer as usize][0] = time.as_nanos() as u64;
             waits[self.rank.0 as usize][1] += time.as_nanos() as u64;
         }
-        Some(Summary { totals: recorder.totals, ways: self.devices.ways_used, waits })
+        Some(Summary { totals: recorder.totals.clone(), ways: self.devices.ways_used, waits })
     }
 }
 
 /// What `ALLHANDS_REPORT` prints.
 pub struct Summary {
-    totals: BTreeMap<Collective, (u64, Duration)>,
+    totals: Arc<Totals>,
     ways: [u64; Way::ALL.len()],
     /// For each world rank, the nanoseconds that others waited for it and that it waited for others. Ranks add theirs up.
     pub waits: Vec<[u64; 2]>,
@@ -179,11 +199,8 @@ pub struct Summary {
 impl Summary {
     /// The lines to print.
     pub fn text(&self) -> String {
-        let mut text = format!("allhands: {:<20} {:>12} {:>12} {:>14}\n", "on rank 0", "calls", "seconds", "mean us");
-        for (collective, (calls, time)) in &self.totals {
-            let (seconds, mean) = (time.as_secs_f64(), time.as_secs_f64() * 1e6 / *calls as f64);
-            _ = writeln!(text, "allhands: {collective:<20} {calls:>12} {seconds:>12.6} {mean:>14.2}");
-        }
+        let mut text = String::new();
+        _ = self.totals.write(&mut text);
         let used = Way::ALL.iter().zip(self.ways).filter(|(_, calls)| *calls > 0);
         let used: Vec<String> = used.map(|((name, _), calls)| format!("{name} {calls}")).collect();
         if !used.is_empty() {

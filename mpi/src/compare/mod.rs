@@ -9,24 +9,19 @@ mod estimate;
 mod summary;
 mod turns;
 
-use crate::arguments::Arguments;
 use crate::host::{self, Groups, Handle};
-use crate::layer::Layer;
-use crate::operation::{Form, Operation};
+use crate::operation::Operation;
 use crate::report::{self, Reason, say};
-use crate::routing::{self, size};
+use crate::routing;
 use estimate::Visit;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
 use summary::Summary;
 pub(crate) use turns::Side;
-use turns::{mix, size_class, turn};
+use turns::{Turn, mix, size_class, turn};
 
 /// The most samples that a rank keeps: 56 MiB, which only a program with very many communicators reaches.
 const MAX_VISITS: usize = 1 << 20;
 
-static IS_COMPARING: AtomicBool = AtomicBool::new(false);
 static RECORD: Mutex<Record> = Mutex::new(Record {
     visits: Vec::new(),
     inside: 0,
@@ -95,70 +90,44 @@ pub(crate) unsafe fn begin(since: i64) {
         let mut record = record();
         // SAFETY: the caller's promise.
         (record.overhead, record.began) = (host_now() - since, unsafe { Moment::now() });
-        IS_COMPARING.store(true, Relaxed);
     }
 }
 
-/// Notes that a call begins, and says whose turn it is, unless it is not compared.
-///
-/// # Safety
-/// The program is making the call, so this thread alone uses the communicator's turns.
-pub(crate) unsafe fn enter(operation: Operation, form: Form, arguments: &Arguments) -> Option<Side> {
-    let layer = Layer::get().filter(|_| IS_COMPARING.load(Relaxed))?;
-    // SAFETY: the caller's promise.
-    let on = (form == Form::Blocking).then(|| unsafe { layer.communicator(arguments.communicator, true) });
-    let on = match on {
-        Some(Ok(on)) if !on.is_inter() && on.groups.size > 1 => on,
-        Some(Err(_)) => return None,
-        _ => {
-            record().uncompared += 1;
-            return None;
+pub(crate) fn count_uncompared() {
+    record().uncompared += 1;
+}
+
+impl Turns {
+    /// Notes that a call begins on the communicator that has this key, and says whose turn it is.
+    pub(crate) fn enter(&mut self, communicator: u64, ranks: u32, operation: Operation, bytes: u64) -> Side {
+        let key = (operation, operation.has_shared_size().then(|| size_class(bytes)));
+        let index = self.series.iter().position(|series| series.key == key).unwrap_or_else(|| {
+            let seed = mix(mix(communicator, operation.number().into()), key.1.unwrap_or(0).into());
+            self.series.push(Series { key, seed, calls: 0, last_sample: None });
+            self.series.len() - 1
+        });
+        let Series { seed, calls, .. } = self.series[index];
+        let Turn { side, is_sample } = turn(seed, calls);
+        if side == Side::Host {
+            report::count_passed(Reason::HostsTurn);
         }
-    };
-    // SAFETY: the caller's promise.
-    let (turns, bytes) = unsafe { (&mut *on.turns.get(), size::own(layer, on, arguments)) };
-    // The layer refuses such a call on this rank alone, and it counts as never made.
-    let bytes = bytes?;
-
-    let key = (operation, operation.has_shared_size().then(|| size_class(bytes)));
-    let index = turns.series.iter().position(|series| series.key == key).unwrap_or_else(|| {
-        let communicator = on.key;
-        let seed = mix(mix(communicator, operation.number().into()), key.1.unwrap_or(0).into());
-        turns.series.push(Series { key, seed, calls: 0, last_sample: None });
-        turns.series.len() - 1
-    });
-    let Series { seed, calls, .. } = turns.series[index];
-    let turns::Turn { side, is_sample } = turn(seed, calls);
-    if side == Side::Host {
-        report::count_passed(Reason::HostsTurn);
+        let visit = Visit { call: mix(!seed, calls), operation, side, ranks, bytes, calls: 1, entered: 0, left: 0 };
+        self.open.insert((index, is_sample, visit)).2.entered = host_now();
+        side
     }
-    let (call, ranks) = (mix(!seed, calls), on.groups.size as u32);
-    turns.open =
-        Some((index, is_sample, Visit { call, operation, side, ranks, bytes, calls: 1, entered: host_now(), left: 0 }));
-    Some(side)
-}
 
-/// Notes that a compared call has returned. One that failed keeps its place in line, since the rank may repeat it.
-///
-/// # Safety
-/// As for [`enter`].
-pub(crate) unsafe fn leave(arguments: &Arguments, succeeded: bool) {
-    let left = host_now();
-    // SAFETY: the caller's promise.
-    let Some(turns) =
-        Layer::get().and_then(|layer| unsafe { Some(&mut *layer.served(arguments.communicator)?.turns.get()) })
-    else {
-        return;
-    };
-    let Some((index, is_sample, visit)) = turns.open.take().filter(|_| succeeded) else { return };
-    let (series, mut record) = (&mut turns.series[index], record());
-    series.calls += 1;
-    record.inside += left - visit.entered;
-    if is_sample && record.visits.len() < MAX_VISITS {
-        series.last_sample = Some(record.visits.len());
-        record.visits.push(Visit { left, ..visit });
-    } else if let Some(sample) = series.last_sample {
-        record.visits[sample].calls += 1;
+    /// Notes that the call returned at `left`. One that failed keeps its place in line, since the rank may repeat it.
+    pub(crate) fn leave(&mut self, left: i64, succeeded: bool) {
+        let Some((index, is_sample, visit)) = self.open.take().filter(|_| succeeded) else { return };
+        let (series, mut record) = (&mut self.series[index], record());
+        series.calls += 1;
+        record.inside += left - visit.entered;
+        if is_sample && record.visits.len() < MAX_VISITS {
+            series.last_sample = Some(record.visits.len());
+            record.visits.push(Visit { left, ..visit });
+        } else if let Some(sample) = series.last_sample {
+            record.visits[sample].calls += 1;
+        }
     }
 }
 
@@ -167,7 +136,7 @@ pub(crate) unsafe fn leave(arguments: &Arguments, succeeded: bool) {
 /// # Safety
 /// Every rank of the world makes this call.
 pub(crate) unsafe fn finish(world: Handle) {
-    let Some(settings) = routing::settings().filter(|_| IS_COMPARING.swap(false, Relaxed)) else { return };
+    let Some(settings) = routing::settings().filter(|settings| settings.compares) else { return };
     let mut record = record();
     // SAFETY: the caller's promise.
     let (Groups { rank, size, .. }, began, ended) =

@@ -23,6 +23,11 @@ unsafe extern "C-unwind" fn core_finish(world: Handle) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn core_abort() {
+    allhands_engine::engine::print_interim_report("aborted");
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn core_record(communicator: Handle, parent: Handle, origin: Origin) {
     // SAFETY: the program has not seen the communicator yet, and is in a collective call on the parent.
     _ = Layer::get().map(|layer| unsafe { layer.communicators.record(communicator, parent, origin) });

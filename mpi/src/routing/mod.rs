@@ -7,11 +7,7 @@
 pub(crate) mod pass;
 pub(crate) mod size;
 
-use crate::arguments::Arguments;
 use crate::host::{self, Handle};
-use crate::layer::Layer;
-use crate::operation::{Form, Operation};
-use crate::report::{self, Reason};
 use allhands_transport::settings::{Environment, Scope, parse_flag};
 use pass::PassList;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -68,26 +64,4 @@ pub(crate) unsafe fn start(world: Handle) -> Result<&'static Settings, String> {
 /// The settings, once the ranks have agreed on them.
 pub(crate) fn settings() -> Option<&'static Settings> {
     SETTINGS.get()
-}
-
-/// Whether `ALLHANDS_PASS` lists a call, which is then counted as passed on.
-///
-/// # Safety
-/// The program is making the call.
-pub(crate) unsafe fn passes(operation: Operation, form: Form, arguments: &Arguments) -> bool {
-    // SAFETY: the caller's promise. The layer would look the communicator up in the same way to serve the call.
-    let size = || unsafe {
-        let layer = Layer::get()?;
-        size::shared(
-            layer,
-            layer.communicator(arguments.communicator, form != Form::NonBlocking).ok()?,
-            operation,
-            arguments,
-        )
-    };
-    let is_listed = settings().is_some_and(|settings| settings.pass.contains(operation, form, size));
-    if is_listed {
-        report::count_passed(Reason::Listed);
-    }
-    is_listed
 }

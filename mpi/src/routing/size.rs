@@ -1,37 +1,21 @@
 //! The size of a call: the bytes of a bcast or a reduction, and otherwise of the mean block that one rank gives another.
 
 use crate::arguments::{Arguments, Buffer};
-use crate::communicator::Communicator;
-use crate::datatype::host_datatype_at;
-use crate::layer::Layer;
-use crate::operation::Operation;
+use crate::datatype::{Datatypes, host_datatype_at};
+use crate::host::Groups;
 use allhands_coll::shape::Collective::*;
 
-/// The size, if MPI makes it the same on all ranks. The idle ranks of an intercommunicator do not know it.
+/// The size as this rank sees it, or None if the arguments are not valid. It reads only those that MPI makes
+/// significant here, whether or not the call is in place.
 ///
 /// # Safety
-/// The arguments are those of a call that is being made on the communicator.
-pub(crate) unsafe fn shared(
-    layer: &Layer,
-    on: &Communicator,
-    operation: Operation,
-    arguments: &Arguments,
-) -> Option<u64> {
-    // SAFETY: the caller's promise.
-    (operation.has_shared_size() && !on.is_inter()).then(|| unsafe { own(layer, on, arguments) })?
-}
-
-/// The size as this rank sees it on an intracommunicator, or None if the arguments are not valid. It reads only
-/// those that MPI makes significant here, whether or not the call is in place.
-///
-/// # Safety
-/// As for [`shared`].
-pub(crate) unsafe fn own(layer: &Layer, on: &Communicator, arguments: &Arguments) -> Option<u64> {
-    let (is_root, ranks) = (arguments.root == on.groups.rank, on.partners());
+/// The arguments are those of a call that is being made on an intracommunicator with these groups.
+pub(crate) unsafe fn of(datatypes: &Datatypes, groups: Groups, arguments: &Arguments) -> Option<u64> {
+    let (is_root, ranks) = (arguments.root == groups.rank, groups.size as usize);
     let bytes = |count: i64, datatype| match u64::try_from(count).ok()? {
         0 => Some(0),
         // SAFETY: the caller's promise.
-        count => count.checked_mul(unsafe { layer.datatypes.describe(datatype) }?.layout.size as u64),
+        count => count.checked_mul(unsafe { datatypes.describe(datatype) }?.layout.size as u64),
     };
     let one = |buffer: &Buffer| bytes(buffer.count, buffer.datatype);
     // SAFETY: the caller's promise; the arrays have an entry for each rank.

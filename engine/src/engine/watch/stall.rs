@@ -110,7 +110,7 @@ impl Engine {
         // A closed stderr is no reason to fail a call.
         _ = std::io::stderr().write_all(report.as_bytes());
         self.watch.last_stall_report = Some(report);
-        self.recorder.iter_mut().for_each(|recorder| recorder.flush());
+        crate::engine::interim::print_interim_report("stalled");
     }
 
     /// The first rank that holds a call up, and a sentence about them all.

@@ -94,7 +94,7 @@ impl Members {
 
     /// A node mate's index among this rank's node mates.
     pub(crate) fn mate(&self, rank: Rank) -> u32 {
-        self.placement.index_on_node(rank) as u32
+        self.placement.index_on_node(rank)
     }
 
     /// The rank at an index among this rank's node mates.

@@ -41,6 +41,9 @@ pub const MIN_PULL: usize = 16 << 10;
 /// The scratch that the engine grants a call.
 pub const MAX_SCRATCH: u64 = 4 << 20;
 
+/// Assumed: a user's operator needs a copy of one operand, and is a loop over single elements where a kernel has vectors.
+const USER_OPERATOR_SLOWDOWN: f64 = 6.0;
+
 /// What a team's ranks know about their job. It must be the same on all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Conditions {
@@ -105,12 +108,27 @@ impl Selector {
     ///
     /// If the forced algorithm cannot serve the call.
     pub fn choose(&mut self, shape: &Shape, placement: &Placement, bytes: Option<usize>) -> Result<Choice, String> {
+        self.choose_for(shape, placement, bytes, false)
+    }
+
+    /// The same for a call that may reduce by a user's operator, which makes it pay sooner to share out the arithmetic.
+    pub fn choose_for(
+        &mut self,
+        shape: &Shape,
+        placement: &Placement,
+        bytes: Option<usize>,
+        has_user_operator: bool,
+    ) -> Result<Choice, String> {
         let Shape { collective, order, .. } = *shape;
         let forced = self.forced.iter().find(|forced| forced.0 == collective).map(|forced| forced.1);
         let wish = self.policy.wish(shape, placement, bytes, forced)?;
         let shape = Shape { order, ..Shape::new(collective) };
-        let question = Question { collective, order, size_class: bytes.map(size_class), wish };
-        let search = || self.policy.model(&self.conditions).choose_with(&shape, placement, question.size_class, wish);
+        let question = Question { collective, order, size_class: bytes.map(size_class), wish, has_user_operator };
+        let search = || {
+            let mut model = self.policy.model(&self.conditions);
+            model.machine.core.gigabytes_per_second /= if has_user_operator { USER_OPERATOR_SLOWDOWN } else { 1.0 };
+            model.choose_with(&shape, placement, question.size_class, wish)
+        };
         if placement.is_inter() {
             return search();
         }

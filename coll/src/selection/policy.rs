@@ -20,6 +20,7 @@ pub(super) struct Question {
     pub order: Order,
     pub size_class: Option<usize>,
     pub wish: Wish,
+    pub has_user_operator: bool,
 }
 
 /// The choices made so far for one seating.

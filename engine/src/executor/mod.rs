@@ -42,6 +42,7 @@ pub(crate) struct Devices {
     /// The tickets of a fold's operands, and whether each lies in its writer's own buffer.
     tickets: Vec<(u64, bool)>,
     /// A call borrows one from the top for as long as it needs scratch or runs a round side by side.
+    #[expect(clippy::vec_box, reason = "they move in and out of channels, which are kept small")]
     workspaces: Vec<Box<Workspace>>,
     /// These repeat the [`Config`].
     min_pull: usize,

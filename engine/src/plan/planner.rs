@@ -113,7 +113,8 @@ impl Planner {
         let shape = if config.strict { strictly(asked, shares_size) } else { asked };
 
         let known = (!is_inter && !collective.has_private_counts()).then_some(size.bytes);
-        let choice = self.selector.choose(&shape, &members.placement, known);
+        let choice =
+            self.selector.choose_for(&shape, &members.placement, known, matches!(reduction, Reduction::User(_)));
         let choice = choice.map_err(|reason| Error::new(ErrorKind::Setting, reason))?;
         if self.weight > config.cached_ops + config.cached_ops / 1024 * members.size() {
             self.forget_some();

@@ -220,7 +220,7 @@ fn measure<const BUFFER: usize>(
 /// The terms are summed and not chained, so that the processor overlaps their products.
 #[inline(always)]
 fn add_to_digest(digest: u64, rank: usize, sum: usize) -> u64 {
-    digest.wrapping_add(mix((rank as u64) << 40, sum as u64))
+    digest.wrapping_add(mix(mix((rank as u64) << 40, sum as u64), 0))
 }
 
 #[inline(never)]

@@ -5,7 +5,8 @@
 //! The chains of the table run through the lanes' headers.
 
 use super::View;
-use super::ring::{ACKS_AT, MAX_READERS, MAX_RING_BYTES, MAX_RINGS, SLOT_BYTES, Words};
+use super::cache::{prefetch_to_read, prefetch_to_write};
+use super::ring::{ACKS_AT, MAX_READERS, MAX_RING_BYTES, MAX_RINGS, SLOT_BYTES, SLOTS_AT, Words};
 use crate::Result;
 use crate::node::{Extent, Mapping, Node};
 use std::cell::RefCell;
@@ -74,6 +75,11 @@ impl Directory {
         self.lane(own, number)
     }
 
+    /// Starts to take ownership of the line that [`Directory::list`] will write.
+    pub(super) fn prepare_chain(&self, id: u64) {
+        prefetch_to_write(self.table(self.node.index()).at(chain_of(id)));
+    }
+
     /// Lets the mates find this rank's lane `number` under `id`.
     pub(super) fn list(&self, number: usize, lane: View, id: u64) {
         let table = self.table(self.node.index());
@@ -99,6 +105,8 @@ impl Directory {
         for _ in 0..self.capacity {
             let Some(number) = link.checked_sub(1).filter(|&number| number < self.capacity) else { break };
             let lane = self.lane(rank, number)?;
+            // Its first piece is mostly what the finder is after.
+            prefetch_to_read(lane.at(SLOTS_AT));
             if lane.load(ID_AT, Acquire) == id {
                 return Ok(Some(lane));
             }

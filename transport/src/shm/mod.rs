@@ -24,6 +24,7 @@ pub use write::Room;
 use crate::node::fork::Unshared;
 use crate::node::{Extent, Mapping, Node};
 use crate::{Error, Result};
+use cache::prefetch_to_write;
 use directory::Directory;
 use lane::{FAILED_AT, NOTES_AT, OPEN_AT, SPLIT_AT, State};
 use pool::Pool;
@@ -136,6 +137,10 @@ impl Lanes {
             return Err(Error::Setting(cause));
         }
         let mut lane = self.free.pop().map_or_else(|| self.add(), Ok)?;
+        // Mates have read all three, so each is a cache miss, and the stores would take them one after another.
+        self.directory.prepare_chain(id);
+        prefetch_to_write(lane.own.at(0));
+        lane.prepare_slot(0, 0);
         let state = lane.state_mut();
         (state.id, state.is_open, state.last_in_ring) = (id, true, self.geometry.first_ticket);
         mates.clone_into(&mut state.mates);

@@ -13,12 +13,16 @@ const MAX_ARGUMENTS: usize = 1 << 17;
 const MAX_DEPTH: usize = 32;
 
 /// The pattern of a datatype, unless it is past the bounds above or has a constructor that is not known here.
+/// With it comes a bound on its runs.
 ///
 /// # Safety
 /// The datatype is live.
-pub(super) unsafe fn flatten(datatype: Handle) -> Option<Pattern> {
+pub(super) unsafe fn flatten(datatype: Handle) -> (Option<Pattern>, usize) {
+    let mut flattening = Flattening { arguments_left: MAX_ARGUMENTS };
     // SAFETY: the caller's promise.
-    unsafe { Flattening { arguments_left: MAX_ARGUMENTS }.pattern(datatype, 0) }
+    let pattern = unsafe { flattening.pattern(datatype, 0) };
+    // An argument makes at most one block, and a predefined pair is two runs.
+    (pattern, 2 * (1 + MAX_ARGUMENTS - flattening.arguments_left))
 }
 
 struct Flattening {

@@ -9,7 +9,7 @@ use crate::directory::Directory;
 use crate::host::Handle;
 use crate::operator::Kernels;
 use allhands_kernels::pack::Pattern;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// What the layer knows of a datatype.
 pub(crate) struct Datatype {
@@ -18,7 +18,11 @@ pub(crate) struct Datatype {
     /// Whether an array of it is its own packed form: it starts at its address, and is in order and without gaps.
     pub(crate) is_dense: bool,
     /// Without one, the host packs it.
-    pub(crate) pattern: Option<Pattern>,
+    pub(crate) pattern: Option<Arc<Pattern>>,
+    /// No fewer than the runs in its pattern.
+    pub(crate) runs: usize,
+    /// How many elements are sure to hold no byte twice. It is found when the datatype is first received into.
+    apart: OnceLock<usize>,
     /// The predefined operators on it.
     pub(crate) kernels: Kernels,
 }
@@ -44,15 +48,22 @@ impl std::fmt::Display for PackError {
 impl Datatype {
     unsafe fn new(handle: Handle) -> Option<Self> {
         // SAFETY: the caller's promise that the handle is live or null.
-        let (layout, pattern) = unsafe { (Layout::of(handle)?, flatten::flatten(handle)) };
+        let (layout, (pattern, runs)) = unsafe { (Layout::of(handle)?, flatten::flatten(handle)) };
         let is_dense = layout.size > 0 && pattern.as_ref().is_some_and(Pattern::is_dense);
-        Some(Self { handle, layout, is_dense, pattern, kernels: Kernels::default() })
+        let (pattern, apart) = (pattern.map(Arc::new), OnceLock::new());
+        Some(Self { handle, layout, is_dense, pattern, runs, apart, kernels: Kernels::default() })
     }
 
     /// The offset of an array's first `bytes` packed bytes, if they lie in order and without gaps.
     #[inline(always)]
     pub(crate) fn adjacent(&self, bytes: usize) -> Option<isize> {
         self.pattern.as_ref()?.adjacent(bytes)
+    }
+
+    /// Whether an array of `elements` is sure to hold no byte twice.
+    #[inline(always)]
+    pub(crate) fn is_apart(&self, elements: usize) -> bool {
+        elements <= *self.apart.get_or_init(|| self.pattern.as_deref().map_or(0, |it| most_apart(it, &self.layout)))
     }
 
     /// Copies between `count` elements and their packed form. If the host must do that, it is given `handle`.
@@ -81,6 +92,20 @@ impl Datatype {
         }
         Ok(())
     }
+}
+
+/// The most elements that are sure to hold no byte twice. Those of a matrix's columns are as many as it has.
+fn most_apart(pattern: &Pattern, layout: &Layout) -> usize {
+    let span = layout.end.abs_diff(layout.first);
+    if !pattern.is_surely_apart(1) {
+        return 0;
+    } else if layout.extent.unsigned_abs() >= span {
+        return usize::MAX;
+    } else if !pattern.is_surely_apart(2) {
+        return 1;
+    }
+    let bits = (0..=span.ilog2()).rev().map(|bit| 1 << bit);
+    bits.fold(0, |most, bit| if pattern.is_surely_apart(most | bit) { most | bit } else { most })
 }
 
 /// The datatypes that are predefined or have been used.

@@ -1,7 +1,7 @@
 //! From MPI's arguments to the engine's `Call`.
 //!
 //! The translation is written once and compiled twice. The *short path* inlines it for one collective and gives it no
-//! [`Staging`], so all that remains is the usual call: one whose datatypes are known and dense. It leaves negative
+//! [`Staging`], so all that remains is the usual call: one whose datatypes are known, and need no stage. It leaves negative
 //! counts, null buffers and overlaps for the engine to refuse. Whatever it gives up on, or the engine refuses, is
 //! translated again by [`Translation::launch`], which describes datatypes, stages buffers and names mistakes.
 //!
@@ -23,6 +23,7 @@ use crate::staging::{Staged, Staging};
 use allhands_coll::shape::{Collective, Collective::*, Holds, Shape};
 use allhands_engine::ErrorKind;
 use allhands_engine::call::{Call, Irregular, ROOT_BYSTANDER, ROOT_SELF};
+use allhands_kernels::pack::Pattern;
 use obstacle::{Obstacle, Side};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -32,11 +33,13 @@ type Result<T> = std::result::Result<T, Obstacle>;
 /// No data lies below this address, so a buffer there is a null pointer and not `MPI_BOTTOM`.
 const LOWEST_ADDRESS: usize = 4096;
 
-/// What a communicator keeps from call to call, so that none allocates. It remembers nothing of the calls.
+/// What a communicator keeps from call to call, so that a usual one allocates nothing.
 #[derive(Default)]
 pub(crate) struct Workspace {
     /// The counts and the displacements of the input and of the output. It is empty until a vector call comes.
     numbers: Box<[usize]>,
+    /// The patterns of a vector call's buffers, where they were made for that call alone.
+    joined: [Option<Arc<Pattern>>; 2],
     operators: UserOperators,
 }
 
@@ -124,15 +127,21 @@ impl<'a> Translation<'a> {
         loop {
             let mut irregular = MaybeUninit::uninit();
             // SAFETY: the caller's promise.
-            let (call, _) = unsafe { self.attempt::<false>(copies, Some(staging), &mut irregular) }?;
-            if self.form != Form::Persistent {
-                // SAFETY: the same.
-                unsafe { staging.fill() }?;
+            match unsafe { self.attempt::<false>(copies, Some(staging), &mut irregular) } {
+                Err(Obstacle::Overlap) => {}
+                Err(obstacle) => return Err(obstacle.into()),
+                Ok((call, _)) => {
+                    if self.form != Form::Persistent {
+                        // SAFETY: the same.
+                        unsafe { staging.fill() }?;
+                    }
+                    match launch(&call) {
+                        Err(error) if error.kind() == ErrorKind::Argument && copies < Copies::Both => {}
+                        outcome => return Ok(outcome?),
+                    }
+                }
             }
-            match launch(&call) {
-                Err(error) if error.kind() == ErrorKind::Argument && copies < Copies::Both => staging.clear(),
-                outcome => return Ok(outcome?),
-            }
+            staging.clear();
             copies = if copies == Copies::None { Copies::Input } else { Copies::Both };
         }
     }
@@ -206,16 +215,25 @@ impl<'a> Translation<'a> {
 }
 
 impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
+    /// A datatype that has been described. The handle may be any number.
     #[inline(always)]
-    unsafe fn datatype(&mut self, handle: Handle) -> Result<&'a Arc<Datatype>> {
+    fn known_datatype(&mut self, handle: Handle) -> Option<&'a Arc<Datatype>> {
         let datatype = match self.last_datatype {
-            Some((last, datatype)) if last == handle => return Ok(datatype),
-            _ if IS_SHORT => self.layer.datatypes.get(handle).ok_or(Obstacle::Unusual)?,
-            // SAFETY: the program's promise.
-            _ => unsafe { self.layer.datatypes.describe(handle) }.ok_or(Obstacle::Datatype)?,
+            Some((last, datatype)) if last == handle => datatype,
+            _ => self.layer.datatypes.get(handle)?,
         };
         self.last_datatype = Some((handle, datatype));
-        Ok(datatype)
+        Some(datatype)
+    }
+
+    #[inline(always)]
+    unsafe fn datatype(&mut self, handle: Handle) -> Result<&'a Arc<Datatype>> {
+        match self.known_datatype(handle) {
+            Some(datatype) => Ok(datatype),
+            None if IS_SHORT => Err(Obstacle::Unusual),
+            // SAFETY: the program's promise.
+            None => unsafe { self.layer.datatypes.describe(handle) }.ok_or(Obstacle::Datatype),
+        }
     }
 
     /// On the short path a negative count becomes one that the engine refuses.

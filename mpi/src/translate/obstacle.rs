@@ -14,6 +14,8 @@ pub(crate) enum Side {
 pub(crate) enum Obstacle {
     /// The call takes more than the short path offers.
     Unusual,
+    /// The input may share bytes with the output, so it must be staged.
+    Overlap,
     Pass(Reason),
     Root {
         root: i32,
@@ -38,7 +40,7 @@ impl From<Obstacle> for Refusal {
     fn from(obstacle: Obstacle) -> Self {
         let name = |side| if side == Side::Send { "send" } else { "receive" };
         let (class, cause) = match obstacle {
-            Obstacle::Unusual => unreachable!("only the short path gives up"),
+            Obstacle::Unusual | Obstacle::Overlap => unreachable!("these lead to another attempt"),
             Obstacle::Pass(reason) => return Self::Pass(reason),
             Obstacle::Root { root, ranks } => {
                 (Class::Root, format!("the root is {root}, but ranks are 0 to {}", ranks - 1))

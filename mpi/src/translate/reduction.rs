@@ -35,7 +35,7 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
     pub(super) unsafe fn reduce(
         &mut self,
         blocks: bool,
-        Workspace { numbers, operators }: &'a mut Workspace,
+        Workspace { numbers, operators, .. }: &'a mut Workspace,
         irregular: &'a mut MaybeUninit<Irregular<'a>>,
     ) -> Result<(Call<'a>, Option<&'a Layout>)> {
         let (arguments, collective, groups) = (self.arguments, self.shape.collective, self.communicator.groups);

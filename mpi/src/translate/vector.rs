@@ -1,19 +1,27 @@
 //! Buffers whose blocks each have a count and a displacement, and in `MPI_Alltoallw` a datatype.
 
-use super::transfer::Described;
+use super::transfer::{Described, Storage, end_of_blocks};
 use super::{Attempt, Obstacle, Result, Side, product};
 use crate::arguments::Buffer;
 use crate::datatype::{Datatype, host_datatype_at};
 use crate::staging::Staged;
 use allhands_engine::call::Blocks;
+use allhands_kernels::pack::Pattern;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
+/// Joining the patterns of a call's blocks takes time for each run. With less data for each, a stage is the quicker way.
+const MIN_BYTES_PER_RUN: usize = 256;
+
 /// Turns a buffer's counts and displacements into bytes. Says whether all were fit for that: none negative or huge.
 #[inline(always)]
-unsafe fn scale<T: Copy + Into<i64>>(buffer: &Buffer, size: usize, [counts, displacements]: [&mut [usize]; 2]) -> bool {
+unsafe fn scale<T: Copy + Into<i64>>(
+    buffer: &Buffer,
+    size: usize,
+    Storage { counts, displacements, .. }: &mut Storage,
+) -> bool {
     let mut bits = 0;
-    for (index, (count, displacement)) in counts.iter_mut().zip(displacements).enumerate() {
+    for (index, (count, displacement)) in counts.iter_mut().zip(&mut **displacements).enumerate() {
         // SAFETY: the caller's promise that the arrays hold a `T` for each partner. Volatile reads keep the compiler from
         // vectorising the loop, which would cost a small team more than the loop itself.
         let read = |array: *const c_void| unsafe { array.cast::<T>().add(index).read_volatile() }.into() as usize;
@@ -62,69 +70,109 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
     }
 
     #[inline(always)]
-    pub(super) unsafe fn vector_blocks(&mut self, side: Side, arrays: [&'a mut [usize]; 2]) -> Result<Described<'a>> {
-        let (buffer, [counts, displacements]) = (self.buffer(side), arrays);
+    pub(super) unsafe fn vector_blocks(&mut self, side: Side, mut storage: Storage<'a>) -> Result<Described<'a>> {
+        let buffer = self.buffer(side);
         if buffer.counts.is_null() || buffer.displacements.is_null() {
             return Err(Obstacle::NullArray);
         }
         // SAFETY: the program's promise that the arrays have an entry for each partner.
         unsafe {
-            if !IS_SHORT || self.is_alltoallw {
-                return self.any_blocks(side, counts, displacements);
-            }
-            let datatype = self.datatype(buffer.datatype)?;
-            if !datatype.is_dense {
-                return Err(Obstacle::Unusual);
-            }
-            self.check_address(side, buffer.address, buffer.address, datatype)?;
-            let (size, arrays) = (datatype.layout.size, [&mut *counts, &mut *displacements]);
-            if !if self.arguments.is_large {
-                scale::<i64>(buffer, size, arrays)
-            } else {
-                scale::<c_int>(buffer, size, arrays)
-            } {
-                return Err(Obstacle::Unusual);
+            match self.scaled_blocks(side, &mut storage) {
+                Some(pattern) => {
+                    let blocks = Blocks::Each { counts: storage.counts, displacements: Some(storage.displacements) };
+                    Ok(Described { start: buffer.address, blocks, pattern })
+                }
+                None if IS_SHORT && !self.is_alltoallw => Err(Obstacle::Unusual),
+                None => self.any_blocks(side, storage),
             }
         }
-        Ok((buffer.address, Blocks::Each { counts, displacements: Some(displacements) }))
     }
 
-    /// Uses the blocks where they lie if none has gaps, and otherwise stages them all.
+    /// Describes blocks of one known datatype that lie after the buffer's address. Returns their pattern, if any.
     #[inline(always)]
-    unsafe fn any_blocks(
-        &mut self,
-        side: Side,
-        counts: &'a mut [usize],
-        starts: &'a mut [usize],
-    ) -> Result<Described<'a>> {
-        let (mut lowest, mut total, mut is_usable) = (usize::MAX, 0usize, true);
+    unsafe fn scaled_blocks(&mut self, side: Side, storage: &mut Storage) -> Option<Option<&'a Arc<Pattern>>> {
+        let buffer = self.buffer(side);
+        if self.is_alltoallw || buffer.address == self.layer.constants.in_place {
+            return None;
+        }
+        // On the long path the datatype may mean nothing, because all blocks are empty.
+        let datatype = self.known_datatype(buffer.datatype).filter(|it| IS_SHORT || !it.is_dense)?;
+        let size = datatype.layout.size;
+        // SAFETY: the caller's promise.
+        let fits = unsafe {
+            if self.arguments.is_large {
+                scale::<i64>(buffer, size, storage)
+            } else {
+                scale::<c_int>(buffer, size, storage)
+            }
+        };
+        if !fits || size == 0 {
+            return None;
+        } else if datatype.is_dense {
+            return Some(None);
+        }
+        let (counts, displacements) = (&*storage.counts, &*storage.displacements);
+        self.pattern(side, datatype, || end_of_blocks(counts, Some(displacements)) / size).map(Some)
+    }
+
+    /// Uses the blocks where they lie if none has gaps. Otherwise joins their patterns, or stages them all.
+    #[inline(always)]
+    unsafe fn any_blocks(&mut self, side: Side, storage: Storage<'a>) -> Result<Described<'a>> {
+        let Storage { counts, displacements: starts, joined } = storage;
+        let (mut lowest, mut total, mut runs, mut is_usable) = (usize::MAX, 0usize, 0, true);
         for (index, (count, start)) in counts.iter_mut().zip(&mut *starts).enumerate() {
             (*count, *start) = (0, 0);
             // SAFETY: the caller's promise.
             if let Some(Block { elements, bytes, datatype, .. }) = unsafe { self.block(side, index) }? {
                 let usable = self.usable(side, elements, datatype, bytes);
                 (*count, *start) = (bytes, usable.unwrap_or(elements).expose_provenance());
-                (lowest, total, is_usable) =
-                    (lowest.min(*start), total.saturating_add(bytes), is_usable && usable.is_some());
+                (lowest, total, runs) = (lowest.min(*start), total.saturating_add(bytes), runs + datatype.runs);
+                is_usable &= usable.is_some();
             }
         }
         if is_usable {
             // MPI's displacements may be negative, and the engine's may not.
             starts.iter_mut().for_each(|start| *start = start.saturating_sub(lowest));
-            return Ok((lowest as *mut u8, Blocks::Each { counts, displacements: Some(starts) }));
+            return Ok(Described::dense(lowest as *mut u8, Blocks::Each { counts, displacements: Some(starts) }));
+        } else if IS_SHORT {
+            return Err(Obstacle::Unusual);
         }
-        let (start, access) = (self.new_stage(total)?, self.access(side));
-        let mut stage = start;
-        for index in 0..counts.len() {
-            // SAFETY: the caller's promise.
-            unsafe {
+
+        let (blocks, partners) = (Blocks::Each { counts, displacements: None }, counts.len());
+        // SAFETY: the caller's promise.
+        unsafe {
+            if total / runs >= MIN_BYTES_PER_RUN
+                && !self.must_copy(side)
+                && !self.may_forward(side)
+                && let Some(pattern) = self.join(side)
+            {
+                let pattern = Some(&*joined.insert(Arc::new(pattern)));
+                return Ok(Described { start: self.buffer(side).address, blocks, pattern });
+            }
+            let (start, access) = (self.new_stage(total)?, self.access(side));
+            let mut stage = start;
+            for index in 0..partners {
                 if let Some(Block { elements, count, bytes, datatype }) = self.block(side, index)? {
                     self.stage(Staged { elements, count, stage, access, is_padded: false }, datatype);
                     stage = stage.add(bytes);
                 }
             }
+            Ok(Described::dense(start, blocks))
         }
-        Ok((start, Blocks::Each { counts, displacements: None }))
+    }
+
+    /// All the blocks as one element, from the buffer's address.
+    #[inline(always)]
+    unsafe fn join(&mut self, side: Side) -> Option<Pattern> {
+        let mut parts = Vec::new();
+        for index in 0..self.partners {
+            // SAFETY: the caller's promise.
+            if let Some(Block { elements, count, datatype, .. }) = unsafe { self.block(side, index) }.ok()? {
+                let offset = elements.addr().wrapping_sub(self.buffer(side).address.addr()) as isize;
+                parts.push((offset, datatype.pattern.as_ref()?.repeat(count, datatype.layout.extent)?));
+            }
+        }
+        Pattern::join(parts, 0)
     }
 
     /// An empty block needs neither a datatype nor a place.

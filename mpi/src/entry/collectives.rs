@@ -77,12 +77,12 @@ unsafe extern "C-unwind" fn run_short<const NUMBER: usize>(arguments: &Arguments
                 Some(layout) => pairs::run_staged(&mut call, layout, |call| run(layer, communicator, call)),
             };
             if let Err(error) = outcome {
-                return run_long::<NUMBER>(arguments, Some(error));
+                return run_long(arguments, Some(error));
             }
             layer.count_handled();
             return SUCCESS;
         }
-        run_long::<NUMBER>(arguments, None)
+        run_long(arguments, None)
     }
 }
 
@@ -125,11 +125,11 @@ fn first_copies(failure: Option<Error>) -> Result<Copies> {
 }
 
 #[inline(never)]
-unsafe fn run_long<const NUMBER: usize>(arguments: &Arguments, failure: Option<Error>) -> c_int {
+unsafe fn run_long(arguments: &Arguments, failure: Option<Error>) -> c_int {
     let mut room = Room::new();
     // SAFETY: the program's promise, and the stages outlive the call.
     unsafe {
-        dispatch(arguments, NUMBER, Form::Blocking, |translation, communicator| {
+        dispatch(arguments, Form::Blocking, |translation, communicator| {
             let (layer, mut staging) = (translation.layer, Staging::within(&mut room));
             translation.launch(&mut staging, first_copies(failure)?, |call| run(layer, communicator, call))?;
             layer.count_handled();
@@ -142,7 +142,7 @@ unsafe fn run_long<const NUMBER: usize>(arguments: &Arguments, failure: Option<E
 unsafe fn begin_long(arguments: &Arguments, token: &mut Handle, failure: Option<Error>) -> c_int {
     // SAFETY: the program's promise, and the request keeps the stages until the call is over.
     unsafe {
-        dispatch(arguments, arguments.number(), Form::NonBlocking, |translation, communicator| {
+        dispatch(arguments, Form::NonBlocking, |translation, communicator| {
             let (layer, copies, mut staging) = (translation.layer, first_copies(failure)?, Staging::lasting());
             let request = &mut *layer.requests.take(communicator, arguments.name(Form::NonBlocking))?;
             let start = |call: &Call| layer.progress.enter(|_| communicator.team.start(call));
@@ -160,7 +160,7 @@ unsafe fn begin_long(arguments: &Arguments, token: &mut Handle, failure: Option<
 unsafe extern "C-unwind" fn core_persist(arguments: &Arguments, token: &mut Handle) -> c_int {
     // SAFETY: the program's promise, and the request keeps the stages for as long as the channel.
     unsafe {
-        dispatch(arguments, arguments.number(), Form::Persistent, |translation, communicator| {
+        dispatch(arguments, Form::Persistent, |translation, communicator| {
             // A rank that has made a mistake may try again, so it must not have joined the agreement.
             translation.check()?;
             let (layer, mut staging) = (translation.layer, Staging::lasting());
@@ -178,12 +178,11 @@ unsafe extern "C-unwind" fn core_persist(arguments: &Arguments, token: &mut Hand
 #[inline(always)]
 unsafe fn dispatch(
     arguments: &Arguments,
-    number: usize,
     form: Form,
     serve: impl FnOnce(Translation, &Arc<Communicator>) -> Result<()>,
 ) -> c_int {
     // MPI makes the creation of a persistent call non-local, so that too may wait for the other ranks.
-    let may_wait = form != Form::NonBlocking;
+    let (may_wait, number) = (form != Form::NonBlocking, arguments.number());
     let outcome = match Layer::get() {
         None => Err(Refusal::Pass(Reason::NotRunning)),
         Some(_) if number == NEIGHBOURHOOD => Err(Refusal::Pass(Reason::Neighbourhood)),

@@ -37,7 +37,7 @@ struct arguments {
     bool is_large, is_fortran;
 };
 
-/* These mirror ../src/host.rs, and Function in ../src/operator/user.rs. */
+/* These mirror ../src/host.rs, and Function in ../src/operator.rs. */
 struct constants { handle world, alone, null_communicator; void *in_place; int root, no_process; };
 struct groups { int rank, size, remote_size; };
 enum convention { IN_C, IN_C_LARGE, IN_FORTRAN };

@@ -3,7 +3,7 @@
 use crate::compare::Turns;
 use crate::host::{Groups, Handle};
 use crate::quota::Counted;
-use crate::translate::Workspace;
+use crate::workspace::Workspace;
 use allhands_engine::team::Team;
 use allhands_transport::WorldRank;
 use std::cell::{Cell, UnsafeCell};

@@ -24,3 +24,4 @@ mod request;
 mod routing;
 mod staging;
 mod translate;
+mod workspace;

@@ -3,20 +3,13 @@
 //! The kernels of `MPI_MINLOC` and `MPI_MAXLOC` work on whole structures. But the padding is no part of the datatype,
 //! and a program may keep other data there. So the result goes to a stage, from which only its fields are copied.
 
-use crate::datatype::Layout;
+use crate::datatype::{Layout, pair_fields};
 use allhands_engine::call::{Call, Memory};
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
 /// The most pairs in a call on the short path.
 pub(crate) const FEW: usize = 32;
-
-/// The bytes of the value, and the offset of the index, in a pair of `size` bytes.
-#[inline(always)]
-pub(crate) const fn fields(size: usize) -> (usize, usize) {
-    let value = size - size_of::<c_int>();
-    (value, value.next_multiple_of(align_of::<c_int>()))
-}
 
 /// Copies the values and the indices of `count` pairs.
 ///
@@ -25,7 +18,7 @@ pub(crate) const fn fields(size: usize) -> (usize, usize) {
 #[inline(always)]
 pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, count: usize, &Layout { size, extent, .. }: &Layout) {
     let copy = |size: usize| {
-        let ((value, index), mut start) = (fields(size), 0);
+        let ((value, index), mut start) = (pair_fields(size), 0);
         while start < count * extent as usize {
             // SAFETY: the caller's promise.
             unsafe {

@@ -2,7 +2,6 @@
 
 use super::host::{Constructor::*, Held, Layout, host_contents, host_envelope};
 use crate::host::Handle;
-use crate::pairs;
 use allhands_kernels::pack::Pattern;
 use std::ffi::c_int;
 
@@ -23,6 +22,13 @@ pub(super) unsafe fn flatten(datatype: Handle) -> (Option<Pattern>, usize) {
     let pattern = unsafe { flattening.pattern(datatype, 0) };
     // An argument makes at most one block, and a predefined pair is two runs.
     (pattern, 2 * (1 + MAX_ARGUMENTS - flattening.arguments_left))
+}
+
+/// The bytes of the value, and the offset of the index, in a predefined pair of a value and an `int`.
+#[inline(always)]
+pub(crate) const fn pair_fields(size: usize) -> (usize, usize) {
+    let value = size - size_of::<c_int>();
+    (value, value.next_multiple_of(align_of::<c_int>()))
 }
 
 struct Flattening {
@@ -82,7 +88,7 @@ fn predefined(layout: Layout) -> Option<Pattern> {
     if layout.size == 0 || layout.size as isize == layout.extent {
         return Some(Pattern::bytes(layout.size).with_extent(layout.extent));
     }
-    let (value, index) = pairs::fields(layout.size);
+    let (value, index) = pair_fields(layout.size);
     Pattern::join([(0, Pattern::bytes(value)), (index as isize, Pattern::bytes(size_of::<c_int>()))], layout.extent)
 }
 

@@ -2,13 +2,15 @@
 
 mod flatten;
 mod host;
+mod kernels;
 
+pub(crate) use flatten::pair_fields;
 pub(crate) use host::{Held, Kind, Layout, host_datatype_at};
 
 use crate::directory::Directory;
 use crate::host::Handle;
-use crate::operator::Kernels;
 use allhands_kernels::pack::Pattern;
+use kernels::Kernels;
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// What the layer knows of a datatype.

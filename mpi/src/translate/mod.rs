@@ -18,12 +18,10 @@ use crate::communicator::Communicator;
 use crate::datatype::{Datatype, Layout};
 use crate::host::Handle;
 use crate::layer::Layer;
-use crate::operator::UserOperators;
 use crate::staging::{Staged, Staging};
 use allhands_coll::shape::{Collective, Collective::*, Holds, Shape};
 use allhands_engine::ErrorKind;
 use allhands_engine::call::{Call, Irregular, ROOT_BYSTANDER, ROOT_SELF};
-use allhands_kernels::pack::Pattern;
 use obstacle::{Obstacle, Side};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -32,16 +30,6 @@ type Result<T> = std::result::Result<T, Obstacle>;
 
 /// No data lies below this address, so a buffer there is a null pointer and not `MPI_BOTTOM`.
 const LOWEST_ADDRESS: usize = 4096;
-
-/// What a communicator keeps from call to call, so that a usual one allocates nothing.
-#[derive(Default)]
-pub(crate) struct Workspace {
-    /// The counts and the displacements of the input and of the output. It is empty until a vector call comes.
-    numbers: Box<[usize]>,
-    /// The patterns of a vector call's buffers, where they were made for that call alone.
-    joined: [Option<Arc<Pattern>>; 2],
-    operators: UserOperators,
-}
 
 /// Which buffers are staged although they are dense. MPI forbids buffers and blocks that overlap, and the engine refuses
 /// them, but hosts tolerate them and programs rely on that.

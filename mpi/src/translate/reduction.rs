@@ -1,11 +1,12 @@
 //! Calls that reduce, which are described in elements.
 
-use super::{Attempt, LOWEST_ADDRESS, Obstacle, Result, Side, Workspace, product};
+use super::{Attempt, LOWEST_ADDRESS, Obstacle, Result, Side, product};
 use crate::datatype::{Datatype, Layout};
 use crate::operator::{Operator, UserOperators};
 use crate::pairs;
 use crate::report::Reason;
 use crate::staging::{Access, Staged};
+use crate::workspace::Workspace;
 use allhands_coll::shape::{Collective::*, Shape};
 use allhands_engine::call::{Blocks, Call, Irregular, Memory, Reduction};
 use allhands_engine::engine::MAX_ELEMENT_BYTES;

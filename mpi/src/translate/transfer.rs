@@ -1,9 +1,10 @@
 //! Calls that do not reduce. They are described in bytes, which is all that MPI requires to match.
 
-use super::{Attempt, Copies, LOWEST_ADDRESS, Obstacle, Result, Side, Workspace, product};
+use super::{Attempt, Copies, LOWEST_ADDRESS, Obstacle, Result, Side, product};
 use crate::arguments::Buffer;
 use crate::datatype::Datatype;
 use crate::staging::{Access, Staged};
+use crate::workspace::Workspace;
 use allhands_coll::shape::{Collective::*, Holds};
 use allhands_engine::call::{Blocks, Call, Irregular, Memory};
 use allhands_kernels::pack::Pattern;

@@ -1,4 +1,4 @@
-//! Calling the program's own operators.
+//! The host's operators. A predefined one has its kernels with the datatype, and the program's own is called from here.
 //!
 //! Ranks may lay one type signature out differently, so elements travel packed. Each rank's function then sees its
 //! operands in that rank's own layout. It runs only on the thread that made the call, with that thread's stack and
@@ -8,12 +8,21 @@ use crate::datatype::{Datatype, Direction, Layout};
 use crate::host::Handle;
 use crate::staging::{ALIGNMENT, Arena, Room};
 use allhands_engine::call::UserOperator;
+use allhands_kernels::reduce;
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::Arc;
 
 /// Elements with gaps are unpacked in batches of about this many bytes, gaps included.
 const BATCH_BYTES: usize = 1024;
+
+/// What an operator's handle stands for.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum Operator {
+    Predefined(reduce::Operator),
+    User(Function),
+}
 
 /// What the program gave to `MPI_Op_create`. `shim/core.h` declares the same structure.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 //!
 //! Only the pairs that MPI defines have a kernel here. Hosts differ in which others they allow, so those go to the host.
 
-use crate::datatype::{Kind, Layout};
+use super::host::{Kind, Layout};
 use crate::host::Handle;
 use allhands_engine::call::UserOperator;
 use allhands_kernels::reduce::{Datatype, Datatype::*, Operator, Operator::*, kernel};

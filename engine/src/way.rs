@@ -36,7 +36,9 @@ const RETRY_INTERVAL: [f32; 2] = [24.0, 1024.0];
 /// A winner whose time has changed by this share, and by several times its usual spread, may be a winner no more.
 const CHANGE: f32 = 0.3;
 const CHANGE_IN_SPREADS: f32 = 5.0;
-/// The fewest calls between two retrials for that reason.
+/// A way that lost its first trial by less than this factor gets a second one soon.
+const CLOSE: f32 = 1.5;
+/// The fewest calls between two trials for those reasons.
 const CHANGE_INTERVAL: u16 = 6;
 /// The calls of a trial. The first finds the caches as another way left them.
 const TRIAL_CALLS: u8 = 2;
@@ -49,6 +51,8 @@ struct Record {
     idle: u16,
     /// How many calls of a trial it is still owed.
     owed: u8,
+    /// Whether it has had more than its first trial, in which buffers and rings may have been new.
+    is_confirmed: bool,
 }
 
 /// Chooses for the calls of one kind and size class.
@@ -68,7 +72,9 @@ pub struct Chooser {
 impl Chooser {
     /// One that tries the ways up to `last` in turn.
     pub fn new(last: Way) -> Self {
-        let records = [Record { owed: TRIAL_CALLS, ..Record::default() }; Way::ALL.len()];
+        let mut records = [Record { owed: TRIAL_CALLS, ..Record::default() }; Way::ALL.len()];
+        // The first calls of a kind touch new memory, so the first way has two more before they count.
+        records[0].owed += TRIAL_CALLS;
         Self { records, ways: last as u8 + 1, winner: Way::Ring, settled: 0.0, latest: 0.0, spread: 0.0 }
     }
 
@@ -80,7 +86,13 @@ impl Chooser {
     pub fn choose(&self) -> Way {
         let owed = |way: &Way| self.records[*way as usize].owed;
         // A trial that has begun comes first.
-        self.candidates().filter(|way| owed(way) > 0).min_by_key(owed).unwrap_or(self.winner)
+        let is_waiting = |way: &Way| owed(way) == TRIAL_CALLS && self.records[*way as usize].idle > 0;
+        self.candidates().filter(|way| owed(way) > 0).min_by_key(is_waiting).unwrap_or(self.winner)
+    }
+
+    /// Whether the next call is a trial.
+    pub fn is_trying(&self) -> bool {
+        self.candidates().any(|way| self.records[way as usize].owed > 0)
     }
 
     /// Takes the time of a call that went `way`.
@@ -117,8 +129,9 @@ impl Chooser {
             // The worse a way was, the more rarely it is retried.
             let interval = f32::from(TRIAL_CALLS) * (record.cost / best - 1.0) / RETRY_BUDGET;
             let is_due = f32::from(record.idle) >= interval.clamp(RETRY_INTERVAL[0], RETRY_INTERVAL[1]);
-            if record.owed == 0 && (is_due || has_changed && record.idle >= CHANGE_INTERVAL) {
-                record.owed = TRIAL_CALLS;
+            let is_doubtful = has_changed || !record.is_confirmed && record.cost < best * CLOSE;
+            if record.owed == 0 && (is_due || is_doubtful && record.idle >= CHANGE_INTERVAL) {
+                (record.owed, record.is_confirmed) = (TRIAL_CALLS, true);
             }
         }
     }

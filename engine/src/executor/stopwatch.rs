@@ -15,6 +15,10 @@ use std::rc::Rc;
 /// A sample whose reader has not shown its times after this many later calls is given up.
 const LONGEST_DELAY: u8 = 8;
 
+/// Reading a reader's times is a cache miss. Outside trials, calls below this size pay for one only now and then.
+const ALWAYS_SAMPLED: usize = 128 << 10;
+const SAMPLE_EVERY: u64 = 4;
+
 /// A call that this rank sent in.
 struct Sample {
     plan: Rc<Plan>,
@@ -60,7 +64,10 @@ impl Stopwatch {
             Ways::Measured(choosers) => {
                 let class = (choosers.len() - 1).min((run.bytes / devices.min_pull).ilog2() as usize);
                 let memory = usize::from(run.buffers.iter().any(|&start| devices.lanes.is_mapped(start, 1)));
-                (choosers[class][memory].get().choose(), Some([class, memory]))
+                let chooser = choosers[class][memory].get();
+                let is_sampled =
+                    chooser.is_trying() || run.bytes >= ALWAYS_SAMPLED || (run.hash >> 32).is_multiple_of(SAMPLE_EVERY);
+                (chooser.choose(), is_sampled.then_some([class, memory]))
             }
         };
         devices.ways_used[self.way as usize] += u64::from(run.plan.lowered.last_reader.is_some());

@@ -1,18 +1,12 @@
-//! A caller's buffer: misaligned, between guards, and with gaps between its blocks.
+//! A caller's buffer: its blocks, which may be out of order and apart.
 
 use super::reference::{Block, Contents};
+use super::storage::{FILLER, Storage, first_written};
 use allhands_engine::call::{Blocks, Memory};
 use fastrand::Rng;
 
-/// The bytes on each side of a buffer that nothing may touch.
-const GUARD: usize = 64;
-/// What guards, gaps and outputs hold before a call.
-const FILLER: u8 = 0xa5;
-
-#[derive(Clone)]
 pub(super) struct Buffer {
-    storage: Vec<u8>,
-    start: usize,
+    pub(super) storage: Storage,
     element_bytes: usize,
     counts: Vec<usize>,
     displacements: Vec<usize>,
@@ -36,6 +30,7 @@ impl Buffer {
         element_bytes: usize,
         lists: bool,
         displaces: bool,
+        has_gaps: bool,
         random: &mut Rng,
     ) -> Self {
         let counts: Vec<usize> = blocks(contents).iter().map(|block| block.count).collect();
@@ -50,14 +45,12 @@ impl Buffer {
             displacements[block] = end + if is_displaced { random.usize(..3) } else { 0 };
             end = displacements[block] + counts[block];
         }
-        let start = GUARD + random.usize(..GUARD);
-        let storage = vec![FILLER; start + end * element_bytes + GUARD];
-        Self { storage, start, element_bytes, counts, displacements, is_listed, is_displaced }
+        let storage = Storage::new(end * element_bytes, has_gaps && !counts.is_empty(), random);
+        Self { storage, element_bytes, counts, displacements, is_listed, is_displaced }
     }
 
     pub(super) fn memory(&mut self) -> Memory {
-        let bytes = self.storage.len() - self.start - GUARD;
-        let start = self.storage.as_mut_ptr().wrapping_add(self.start);
+        let (start, bytes) = (self.storage.start(), self.storage.len());
         if self.counts.is_empty() { Memory::NONE } else { Memory { start, bytes } }
     }
 
@@ -68,33 +61,38 @@ impl Buffer {
         self.counts.first().map(|&count| if self.is_listed { each } else { Blocks::Equal(count) })
     }
 
-    /// Holds `contents` from block `first` on, and filler elsewhere.
-    pub(super) fn fill(&mut self, contents: &Contents, first: usize) {
-        self.storage.fill(FILLER);
+    /// The data that has `contents` from block `first` on, and filler elsewhere.
+    fn data_with(&self, contents: &Contents, first: usize) -> Vec<u8> {
+        let mut data = vec![FILLER; self.storage.len()];
         for (block, displacement) in blocks(contents).iter().zip(&self.displacements[first..]) {
-            let room = &mut self.storage[self.start + displacement * self.element_bytes..];
+            let room = &mut data[displacement * self.element_bytes..];
             for part in room[..block.count * self.element_bytes].chunks_mut(block.period.len().max(1)) {
                 part.copy_from_slice(&block.period[..part.len()]);
             }
         }
+        data
+    }
+
+    /// Holds `contents` from block `first` on, and filler elsewhere.
+    pub(super) fn fill(&mut self, contents: &Contents, first: usize) {
+        self.storage.write(&self.data_with(contents, first));
     }
 
     /// Demands that what lies beyond the elements of `result` is still as it was filled with `contents`.
     pub(super) fn verify_beyond(&self, result: &Contents, contents: &Contents) -> Result<(), String> {
-        let mut before = self.clone();
-        before.fill(contents, 0);
-        let end = self.start + blocks(result).iter().map(|block| block.count * self.element_bytes).sum::<usize>();
-        match self.storage[end..].iter().zip(&before.storage[end..]).position(|(now, then)| now != then) {
-            Some(at) => Err(format!("byte {}, which is beyond the result, was written", end + at - self.start)),
+        let (now, before) = (self.storage.read(), self.data_with(contents, 0));
+        let end = blocks(result).iter().map(|block| block.count * self.element_bytes).sum::<usize>();
+        match (end..now.len()).find(|&at| now[at] != before[at]) {
+            Some(at) => Err(format!("byte {at}, which is beyond the result, was written")),
             None => Ok(()),
         }
     }
 
     /// Demands that it starts with `contents`, and has filler in its guards and gaps.
     pub(super) fn verify(&self, contents: &Contents) -> Result<(), String> {
+        let data = self.storage.read();
         for (index, (block, displacement)) in blocks(contents).iter().zip(&self.displacements).enumerate() {
-            let held =
-                &self.storage[self.start + displacement * self.element_bytes..][..block.count * self.element_bytes];
+            let held = &data[displacement * self.element_bytes..][..block.count * self.element_bytes];
             let mut parts = held.chunks(block.period.len().max(1));
             if parts.all(|part| *part == block.period[..part.len()]) {
                 continue;
@@ -104,14 +102,12 @@ impl Buffer {
             let (element, (held, expected)) = pairs.find(|(_, pair)| pair.0 != pair.1).expect("a part differed");
             return Err(format!("element {element} of block {index} is {held:02x?} instead of {expected:02x?}"));
         }
+        let blocks = self.displacements.iter().zip(&self.counts);
         let mut used: Vec<_> =
-            self.displacements.iter().zip(&self.counts).map(|(at, count)| (*at, at + count)).collect();
-        used.sort_unstable();
-        let offset = |element: usize| self.start + element * self.element_bytes;
-        let starts = [0].into_iter().chain(used.iter().map(|block| offset(block.1)));
-        let ends = used.iter().map(|block| offset(block.0)).chain([self.storage.len()]);
-        match starts.zip(ends).flat_map(|(start, end)| start..end).find(|&at| self.storage[at] != FILLER) {
-            Some(at) => Err(format!("byte {}, which is in no block, was written", at as isize - self.start as isize)),
+            blocks.map(|(at, count)| at * self.element_bytes..(at + count) * self.element_bytes).collect();
+        used.sort_unstable_by_key(|block| (block.start, block.end));
+        match first_written(&data, used.into_iter()).map(|at| at as isize).or_else(|| self.storage.stray_byte()) {
+            Some(at) => Err(format!("byte {at}, which is in no block, was written")),
             None => Ok(()),
         }
     }

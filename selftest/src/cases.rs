@@ -10,6 +10,9 @@ use allhands_transport::shm::ring::{HEADER_BYTES, MAX_INLINE};
 use fastrand::Rng;
 use std::fmt;
 
+/// Longer buffers are always the program's own and have no gaps, since the library's may be locked memory.
+const MAX_UNUSUAL_BYTES: usize = 320 << 10;
+
 /// How a call is driven.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -17,6 +20,17 @@ pub enum Form {
     Blocking,
     NonBlocking,
     Persistent,
+}
+
+/// What kind of memory a call is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Buffers {
+    /// The program's own.
+    Own,
+    /// The library's, which node mates read in place.
+    Allocated,
+    /// The program's own, most of them with gaps. A reduction takes none.
+    WithGaps,
 }
 
 /// One call, as all ranks see it.
@@ -30,6 +44,8 @@ pub struct Case {
     pub form: Form,
     /// Whether the ranks that may work in place do.
     pub in_place: bool,
+    /// Its memory.
+    pub buffers: Buffers,
     /// What it moves or reduces.
     pub element: Element,
     /// The elements of the vector or of a block. Where blocks differ, of the largest.
@@ -47,6 +63,7 @@ impl Case {
             variant: None,
             form: Form::Blocking,
             in_place: false,
+            buffers: Buffers::Own,
             element,
             count,
             seed,
@@ -60,7 +77,7 @@ impl fmt::Display for Case {
         let algorithm = variant.map_or("the default".to_owned(), |variant| variant.to_string());
         let place = if self.in_place { ", in place" } else { "" };
         write!(formatter, "{collective} by {algorithm}, {count} x {}, {form:?}{place}, root {root}, ", element.name)?;
-        write!(formatter, "entry {entry:?}, exit {exit:?}, order {order:?}")
+        write!(formatter, "entry {entry:?}, exit {exit:?}, order {order:?}, buffers {:?}", self.buffers)
     }
 }
 
@@ -123,6 +140,8 @@ pub fn cases(team: &Team, collective: Collective, seed: u64, effort: Effort) -> 
     let mut sizes = sizes(team, collective, effort);
     random.shuffle(&mut sizes);
     let keeps_order = team.runtime().with(|engine| engine.config().order == Order::Fixed);
+    // Allocating is slow, and only a long message is read in place.
+    let lent_from = team.runtime().with(|engine| engine.config().min_pull);
     let elements = if collective.reduces() { REDUCED } else { MOVED };
     let blocks = if collective.is_elementwise() { 1 } else { placement.size() as usize };
     let (mut cases, mut turn) = (Vec::new(), random.usize(..1 << 16));
@@ -150,15 +169,24 @@ pub fn cases(team: &Team, collective: Collective, seed: u64, effort: Effort) -> 
                 Size::Shares(bytes, more) => Some(bytes / element.bytes * placement.size() as usize + more),
                 Size::Unsliced(more) => variant.and_then(|it| unsliced(team, it, &shape, element)).map(|it| it + more),
             };
+            // A size beyond the effort gives way to a small one that is at no threshold.
+            let count = count.filter(|&count| count <= most).unwrap_or_else(|| random.usize(1..=most.min(999)));
+            let seed = random.u64(..);
+            let is_modest = count * element.bytes * blocks <= MAX_UNUSUAL_BYTES;
+            let buffers = match seed % 8 {
+                0 if is_modest && count * element.bytes >= lent_from => Buffers::Allocated,
+                1 | 2 if is_modest && !collective.reduces() => Buffers::WithGaps,
+                _ => Buffers::Own,
+            };
             cases.push(Case {
                 shape,
                 variant,
                 form: [Form::Blocking, Form::NonBlocking, Form::Persistent][(first_form + cases.len()) % 3],
                 in_place: !placement.is_inter() && (turn + turn / sizes.len()).is_multiple_of(2),
                 element,
-                // A size beyond the effort gives way to a small one that is at no threshold.
-                count: count.filter(|&count| count <= most).unwrap_or_else(|| random.usize(1..=most.min(999))),
-                seed: random.u64(..),
+                buffers,
+                count,
+                seed,
             });
         }
     }

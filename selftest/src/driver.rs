@@ -38,8 +38,11 @@ struct Driver<'a> {
 impl<'a> Driver<'a> {
     fn drive(&mut self) -> Driven<()> {
         let (ranks, case) = (self.ranks, self.case);
-        let trials = |run| ranks.iter().map(|team| Trial::new(case, team.members(), run)).collect::<Vec<_>>();
-        let mut first = trials(0);
+        let trials = |run| {
+            let trial = |(rank, team)| Trial::on(case, team, run).map_err(|error| (rank, error));
+            ranks.iter().enumerate().map(trial).collect::<Driven<Vec<_>>>()
+        };
+        let mut first = trials(0)?;
         if case.variant.is_some() {
             let chosen = first[0].with_call(|call| ranks[0].runtime().with(|it| it.choice(ranks[0].channel(), call)));
             assert_eq!(Some(chosen.map_err(|error| (0, error))?.variant), case.variant, "forcing had no effect");
@@ -62,7 +65,7 @@ impl<'a> Driver<'a> {
                 }
             }
             Form::NonBlocking => {
-                let mut both = [first, trials(1)];
+                let mut both = [first, trials(1)?];
                 self.complete(&ranks.iter().collect::<Vec<_>>(), 2, |rank, run| {
                     // SAFETY: see above.
                     both[run][rank].with_call(|call| unsafe { ranks[rank].start(call) })

@@ -9,10 +9,11 @@ mod buffer;
 mod cases;
 mod driver;
 mod reference;
+mod storage;
 mod trial;
 
 pub use arithmetic::Element;
-pub use cases::{Case, Form, cases};
+pub use cases::{Buffers, Case, Form, cases};
 pub use driver::run_case;
 pub use trial::Trial;
 

@@ -1,11 +1,12 @@
 //! One rank's buffers and arguments for a case.
 
-use super::Case;
 use super::buffer::Buffer;
 use super::reference::{Contents, Reference};
+use super::{Buffers, Case};
 use allhands_coll::shape::{Collective::*, Shape};
 use allhands_engine::call::{Blocks, Call, Irregular, ROOT_BYSTANDER, ROOT_SELF, Reduction, UserOperator};
 use allhands_engine::engine::{Members, mix};
+use allhands_engine::team::Team;
 use fastrand::Rng;
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    /// Makes the buffers, with the data of run number `run`.
+    /// Makes the buffers, with the data of run number `run`. They are never the library's: see [`Trial::on`].
     pub fn new(case: &Case, members: &'a Members, run: u64) -> Self {
         let Shape { collective, root, .. } = case.shape;
         // A bcast has one buffer anyway.
@@ -30,7 +31,9 @@ impl<'a> Trial<'a> {
         let (sent, expected) = Reference { case, members, run }.contents();
         let mut random = Rng::with_seed(mix(case.seed, members.rank.into()));
         let mut buffer = |contents| {
-            Buffer::new(contents, case.element.bytes, collective.is_vector(), collective != ReduceScatter, &mut random)
+            let has_gaps = case.buffers == Buffers::WithGaps && random.u8(..4) > 0;
+            let (lists, displaces) = (collective.is_vector(), collective != ReduceScatter);
+            Buffer::new(contents, case.element.bytes, lists, displaces, has_gaps, &mut random)
         };
         let (input, output) = match (&sent, &expected) {
             _ if !in_place => (buffer(&sent), buffer(&expected)),
@@ -41,6 +44,21 @@ impl<'a> Trial<'a> {
         let mut trial = Self { case: *case, members, in_place, operator, input, output, sent, expected };
         trial.fill();
         trial
+    }
+
+    /// As [`Trial::new`], but the team's job allocates the buffers if the case asks for that.
+    pub fn on(case: &Case, team: &'a Team, run: u64) -> allhands_engine::Result<Self> {
+        let mut trial = Self::new(case, team.members(), run);
+        if case.buffers == Buffers::Allocated {
+            trial.input.storage.allocate(team)?;
+            trial.output.storage.allocate(team)?;
+        }
+        Ok(trial)
+    }
+
+    /// The bytes of the output. The call must be over.
+    pub fn output(&self) -> Vec<u8> {
+        self.output.storage.read()
     }
 
     /// Puts another run's data in the same buffers.
@@ -75,7 +93,7 @@ impl<'a> Trial<'a> {
         let blocks = Irregular { input: either(read, written), output: either(written, read) };
         let is_regular = [blocks.input, blocks.output] == [Blocks::Equal(count); 2];
         drive(&Call {
-            patterns: [None; 2],
+            patterns: [&self.input, &self.output].map(|it| it.storage.pattern.as_ref()),
             shape: Shape { root, ..shape },
             in_place: self.in_place && shape.collective != Bcast,
             input,

@@ -3,13 +3,17 @@
 mod arguments;
 mod check;
 mod concurrency;
+#[path = "../../../selftest/tests/support/counting.rs"]
+mod counting;
 mod fork;
+mod operators;
 mod rdma;
 mod resources;
 mod settings;
 #[path = "../support/mod.rs"]
 mod support;
 mod teams;
+mod ways;
 
 use crate::support::Internal;
 use allhands::Team;

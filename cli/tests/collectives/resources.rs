@@ -1,68 +1,50 @@
 //! Allocations, memory and descriptors.
 
+use crate::counting::ALLOCATIONS;
 use crate::support::Job;
-use allhands::{Call, InPlace, Op};
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use allhands::{Call, InPlace, Op, Team};
 use std::time::{Duration, Instant};
 
 /// A call that stands still this long looks into why, and may allocate. A busy machine can bring that about.
 const STALLED: Duration = Duration::from_millis(10);
 
-struct Counting;
-
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-}
-
-// SAFETY: the system's allocator does the work. The other methods default to these two.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-/// A line of this process's status, in KiB.
+/// A line of this process's status or of the sum of its mappings, in KiB.
 fn memory(name: &str) -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let read = |file| std::fs::read_to_string(format!("/proc/self/{file}")).unwrap();
+    let status = read("status") + &read("smaps_rollup");
     status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse().ok()).unwrap()
 }
 
 #[test]
-fn a_warm_blocking_call_allocates_nothing() {
+fn a_blocking_call_with_new_counts_allocates_nothing() {
     for (ranks, algorithm) in [(1, ""), (2, ""), (5, ""), (18, "reduce=flat")] {
         Job::new(ranks).set("ALLHANDS_ALGORITHM", algorithm).run(|| {
             let world = allhands::init()?;
-            for count in [1, 500, 20_000].into_iter().filter(|count| count * world.size() <= 100_000) {
-                let (mine, counts) = (vec![1.0; count], vec![count; world.size()]);
+            for count in [4, 500, 20_000].into_iter().filter(|count| count * world.size() <= 100_000) {
+                let (mine, mut counts) = (vec![1.0; count], vec![count; world.size()]);
                 let (mut one, mut all, mut more) = (mine.clone(), mine.repeat(world.size()), mine.repeat(world.size()));
-                let mut calls = || {
+                let mut calls = |round: usize| {
+                    // The counts grow, but stay in their size class.
+                    let count = count - (39 - round) % (count / 10).max(3);
+                    let (mine, one, total) = (&mine[..count], &mut one[..count], count * world.size());
+                    let (all, more) = (&mut all[..total], &mut more[..total]);
+                    counts.fill(count);
                     world.barrier()?;
-                    world.bcast(&mut one, world.size() - 1)?;
-                    world.reduce(&mine, &mut one, Op::Sum, 0)?;
-                    world.gather(&mine, &mut all, 0)?;
-                    world.allgatherv(&mine, &mut all, &counts)?;
-                    world.alltoall(&all, &mut more)?;
-                    world.scan(&mine, &mut one, Op::Max)?;
-                    world.allreduce(&mine, &mut one, Op::Sum)
+                    world.bcast(&mut *one, world.size() - 1)?;
+                    world.reduce(mine, &mut *one, Op::Sum, 0)?;
+                    world.gather(mine, &mut *all, 0)?;
+                    world.allgatherv(mine, &mut *all, &counts)?;
+                    world.alltoall(&*all, &mut *more)?;
+                    world.scan(mine, &mut *one, Op::Max)?;
+                    world.allreduce(mine, &mut *one, Op::Sum)
                 };
                 let cold = ALLOCATIONS.get();
-                calls()?;
+                calls(0)?;
                 assert!(ALLOCATIONS.get() > cold, "making plans allocates, so the counter should have moved");
                 let mut clean = 0;
-                for _ in 0..40 {
+                for round in 0..40 {
                     let (warm, start) = (ALLOCATIONS.get(), Instant::now());
-                    calls()?;
+                    calls(round)?;
                     assert!(ALLOCATIONS.get() == warm || start.elapsed() > STALLED, "at {count} elements");
                     clean += usize::from(ALLOCATIONS.get() == warm);
                 }
@@ -96,6 +78,62 @@ fn ten_thousand_teams_leave_memory_and_descriptors_flat() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn a_team_costs_32_kib_at_most_and_address_space_is_bounded() {
+    const TEAMS: usize = 100;
+    Job::new(4).run(|| {
+        let (world, input, mut output) = (allhands::init()?, vec![1u64; 1 << 17], vec![0; 1 << 17]);
+        let mut exercise = |team: &Team| {
+            team.barrier()?;
+            team.allreduce(&input[..1], &mut output[..1], Op::Sum)?;
+            team.allreduce(&input, &mut output, Op::Sum).map(|()| assert_eq!(output[output.len() - 1], 4))
+        };
+        // Files are left out, since the share of them changes as other tests come and go.
+        let node_memory = || {
+            world.barrier()?;
+            let mut total = [memory("Pss_Anon") + memory("Pss_Shmem") + memory("VmPTE")];
+            world.allreduce(InPlace, &mut total, Op::Sum).map(|()| total[0])
+        };
+        // What a rank needs only once is not the teams' cost.
+        exercise(&world)?;
+        let (before, mut teams) = (node_memory()?, Vec::new());
+        for _ in 0..TEAMS {
+            teams.push(world.duplicate()?);
+            exercise(&teams[teams.len() - 1])?;
+        }
+        let each = (node_memory()? - before) / TEAMS / world.size();
+        assert!((1..=32).contains(&each), "a team costs a rank {each} KiB");
+        assert!(memory("VmSize") < (256 + 16 * 3) << 10, "{} KiB of address space", memory("VmSize"));
+        Ok(())
+    });
+}
+
+#[test]
+fn pieces_that_spilled_give_their_memory_back_once_they_are_read() {
+    Job::new(2).set("ALLHANDS_COPY", "ring").run(|| {
+        let world = allhands::init()?;
+        let teams = (0..600).map(|_| world.duplicate()).collect::<Result<Vec<_>, _>>()?;
+        let data = |team: usize, rank| vec![if rank == 0 { team as u16 } else { 0 }; 7000];
+        let (mut requests, mut peak) = (Vec::new(), 0);
+        // Rank 1 reads nothing until rank 0 has written all.
+        for rank in 0..2 {
+            let start = |(index, team): (usize, &Team)| team.start(Call::bcast(data(index, rank), 0));
+            requests.extend(teams.iter().enumerate().filter(|_| rank == world.rank()).map(start));
+            peak = peak.max(memory("RssShmem"));
+            world.barrier()?;
+        }
+        for (index, request) in requests.into_iter().enumerate() {
+            assert!(request.wait()?.1 == data(index, 0));
+        }
+        world.barrier()?;
+        // The next long piece tidies up.
+        world.bcast(&mut data(0, 0), 0)?;
+        let after = memory("RssShmem");
+        assert!(world.rank() != 0 || after + (6 << 10) < peak, "{peak} KiB with 8 MiB unread, and then {after} KiB");
+        Ok(())
+    });
 }
 
 #[test]

@@ -6,6 +6,7 @@ use crate::support::assert_mentions;
 use allhands_coll::shape::Collective::{self, *};
 use allhands_engine::ErrorKind;
 use allhands_engine::engine::Config;
+use allhands_engine::way::Way;
 use allhands_transport::WorldRank;
 
 #[test]
@@ -24,6 +25,27 @@ fn every_survivor_names_the_dead_rank() {
                 for error in (0..4).filter(|&rank| rank != dead).map(|rank| stage.error(rank)) {
                     assert_eq!((error.kind(), error.peer()), (ErrorKind::Lost, Some(dead)), "{error}");
                     assert_mentions(error, &[" on team world", &format!("world rank {dead} is lost")]);
+                }
+            });
+        }
+    }
+}
+
+/// The stage checks that a call which ends well is right, and that nothing writes the output of one that has failed.
+#[test]
+fn a_death_in_mid_copy_gives_the_buffers_back_in_every_way() {
+    for (name, way) in Way::ALL {
+        for (collective, dead) in [(Bcast, 0), (Bcast, 1), (Alltoall, 2), (Allreduce, 1)] {
+            case((name, collective, dead), || {
+                let config = Config { copy: Some(way), ..Config::default().minimal() };
+                let call = Call(Arguments::new(collective, LARGE));
+                let mut stage = Stage::new(0, "aaa", &config).script(|_| vec![call, Free]);
+                (0..5).for_each(|_| stage.step());
+                assert!(stage.actors.iter().all(|actor| actor.calls == 0), "the call is over too soon");
+                stage.kill(dead);
+                stage.play(3000);
+                for error in (0..3).filter(|&rank| rank != dead).map(|rank| stage.error(rank)) {
+                    assert_eq!((error.kind(), error.peer()), (ErrorKind::Lost, Some(dead)), "{error}");
                 }
             });
         }

@@ -3,6 +3,7 @@
 use crate::calls::{Arguments, LARGE, Mistake, Prepared, SMALL};
 use crate::support::{Finished, Internal, Job, assert_mentions};
 use allhands::{Call, ErrorKind, Op, Result, Team};
+use allhands_engine::way::Way;
 use rustix::process::{Pid, Signal, getpid, kill_process};
 use std::thread::sleep;
 use std::time::{Duration, SystemTime};
@@ -166,6 +167,34 @@ fn a_kill_at_a_random_moment_is_named_by_every_survivor() {
         assert_eq!(lines(&finished, "blamed: "), [&format!("Lost Some({victim})"); 3], "{finished}");
         let last = |tag| lines(&finished, tag).iter().map(|it| it.parse::<i64>().unwrap()).max().unwrap();
         println!("{nodes}: the last survivor knew after {} ms", last("found at: ") - last("killed at: "));
+    }
+}
+
+/// The ranks do nothing but copy, so the kill comes in mid-copy. The victim is in turn a sender and a receiver.
+#[test]
+fn a_kill_in_mid_copy_gives_the_buffers_back_in_every_way() {
+    const WORDS: usize = 1 << 19;
+    let cases = Way::ALL.into_iter().flat_map(|(way, _)| [(way, "0", "0"), (way, "1", "0"), (way, "0", "1")]);
+    for (way, victim, allocates) in cases.filter(|_| is_wanted("aaa")) {
+        let job = Job::new(3).option("--keep-going").set("ALLHANDS_COPY", way).set("VICTIM", victim);
+        let finished = job.set("ALLOCATES", allocates).attempt(|| {
+            let world = allhands::init()?;
+            let (mut own, mut allocated) = (vec![0u64; WORDS], world.allocate::<u64>(WORDS)?);
+            let data = if given("ALLOCATES") == 1 { &mut allocated[..] } else { &mut own[..] };
+            let error = (1..).find_map(|round| {
+                if round == 3 && world.rank() as u64 == given("VICTIM") {
+                    std::thread::spawn(|| (sleep(Duration::from_millis(5)), kill_process(getpid(), Signal::KILL)));
+                }
+                data.fill(if world.rank() == 0 { round } else { 0 });
+                world.bcast(&mut *data, 0).map(|()| assert!(data.iter().all(|&word| word == round))).err()
+            });
+            data.fill(u64::MAX);
+            sleep(Duration::from_millis(50));
+            let (error, is_untouched) = (error.unwrap(), std::hint::black_box(data).iter().all(|&it| it == u64::MAX));
+            println!("blamed: {:?} {:?}, untouched: {is_untouched}\n{error}", error.kind(), error.peer());
+            Ok(())
+        });
+        assert_eq!(lines(&finished, "blamed: "), [&format!("Lost Some({victim}), untouched: true"); 2], "{finished}");
     }
 }
 

@@ -1,15 +1,12 @@
 //! Every algorithm gives right results, whatever the link does.
 
-use crate::{faults, open, settle};
+use crate::{SMALL, faults, open, settle};
 use allhands_coll::checker::sweep::random_placement;
 use allhands_coll::shape::Collective;
 use allhands_engine::engine::Config;
 use allhands_engine::team::simulation::Simulation;
 use allhands_selftest::Effort;
 use fastrand::Rng;
-
-/// With the least rings, this reaches every threshold.
-const SMALL: Effort = Effort { sizes_per_algorithm: 3, max_bytes: 20 << 10 };
 
 /// The seed decides the number of ranks, their seats and order, the network and the cases.
 fn exercise(seed: u64, config: &Config, effort: Effort, is_inter: bool) {

@@ -1,11 +1,19 @@
 //! The real engine on real lanes, with the simulated link between nodes. One thread steps all ranks, so a seed replays.
 
 mod algorithms;
+mod allocations;
 mod channels;
+#[path = "../support/counting.rs"]
+mod counting;
 mod exerciser;
+mod gaps;
 mod modes;
+mod operators;
 mod scale;
+mod specialising;
+mod teams;
 mod traffic;
+mod ways;
 
 use allhands_coll::algorithms::Variant;
 use allhands_coll::placement::Seat;
@@ -13,13 +21,16 @@ use allhands_coll::shape::Collective;
 use allhands_engine::engine::{CallId, Config};
 use allhands_engine::team::Team;
 use allhands_engine::team::simulation::Simulation;
-use allhands_selftest::{Case, Trial};
+use allhands_selftest::{Case, Effort, Trial};
 use allhands_transport::WorldRank;
 use allhands_transport::link::Statistics;
 use allhands_transport::network::simulated::Faults;
 
 /// More steps than any call here needs.
 const PATIENCE: usize = 1_000_000;
+
+/// With the least rings, this reaches every threshold.
+const SMALL: Effort = Effort { sizes_per_algorithm: 3, max_bytes: 20 << 10 };
 
 /// A job with a rank for each letter, which names its node.
 fn simulate(seed: u64, nodes: &str, faults: Faults, config: &Config) -> Simulation {
@@ -48,6 +59,22 @@ fn forced(collective: Collective, algorithm: &str, count: usize) -> Case {
 #[track_caller]
 fn pass(ranks: &[Team], case: &Case) {
     allhands_selftest::run_case(ranks, case).unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+/// Makes a case's call once, without forcing its algorithm, and returns each rank's trial.
+#[track_caller]
+fn run_once<'a>(job: &Simulation, ranks: &'a [Team], case: &Case) -> Vec<Trial<'a>> {
+    let mut trials: Vec<_> = ranks.iter().map(|rank| Trial::on(case, rank, 0).unwrap()).collect();
+    ranks.iter().zip(&mut trials).for_each(|(rank, trial)| _ = start(rank, trial));
+    settle(job);
+    trials
+}
+
+/// Has every rank run a case's algorithm from now on.
+fn force(ranks: &[Team], case: &Case) {
+    for rank in ranks {
+        rank.runtime().with(|engine| engine.force(rank.channel(), case.shape.collective, case.variant));
+    }
 }
 
 /// Starts a trial, which must outlive its call.

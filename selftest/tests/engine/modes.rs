@@ -1,6 +1,6 @@
 //! Entry and exit *all*, for every algorithm, with one rank delayed.
 
-use crate::{PATIENCE, faults, is_over, open, settle, simulate, start};
+use crate::{PATIENCE, faults, force, is_over, open, settle, simulate, start};
 use allhands_coll::shape::{Collective, Mode};
 use allhands_engine::call::ROOT_BYSTANDER;
 use allhands_engine::engine::Config;
@@ -20,9 +20,7 @@ fn broken(holds: fn(&[Team], &Case, usize) -> bool, entry: Mode, exit: Mode) -> 
         for mut case in Collective::ALL.into_iter().flat_map(|it| allhands_selftest::cases(&team[0], it, seed, effort))
         {
             (case.shape.entry, case.shape.exit) = (entry, exit);
-            for rank in &team {
-                rank.runtime().with(|engine| engine.force(rank.channel(), case.shape.collective, case.variant));
-            }
+            force(&team, &case);
             if !holds(&team, &case, case.seed as usize % team.len()) {
                 broken.push(format!("{nodes}: {case}"));
             }

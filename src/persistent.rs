@@ -68,8 +68,8 @@ impl<T, I, O> Persistent<T, I, O> {
 
     /// Advances every call of this rank once, and says whether this one is not running.
     pub fn test(&mut self) -> Result<bool> {
-        let Some(ticket) = self.running else { return Ok(true) };
-        let Some(outcome) = self.inner().team().test(ticket) else { return Ok(false) };
+        let Some(call_id) = self.running else { return Ok(true) };
+        let Some(outcome) = self.inner().team().test(call_id) else { return Ok(false) };
         self.running = None;
         outcome.map(|()| true)
     }
@@ -77,7 +77,7 @@ impl<T, I, O> Persistent<T, I, O> {
     /// Waits until the current run, if there is one, is over.
     #[inline]
     pub fn wait(&mut self) -> Result<()> {
-        self.running.take().map_or(Ok(()), |ticket| self.inner().team().wait(ticket))
+        self.running.take().map_or(Ok(()), |call_id| self.inner().team().wait(call_id))
     }
 
     #[inline]

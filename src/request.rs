@@ -33,8 +33,8 @@ impl State {
 
     #[inline(always)]
     fn wait(&mut self) {
-        if let Self::Running(team, ticket) = self {
-            *self = Self::over(team.wait(*ticket));
+        if let Self::Running(team, call_id) = self {
+            *self = Self::over(team.wait(*call_id));
         }
     }
 
@@ -74,7 +74,7 @@ impl<I, O> Request<I, O> {
             call.arguments.describe(buffers.assume_init_mut(), team.inner.members(), |it| team.inner.start(it))
         };
         let state = match started {
-            Ok(Some(ticket)) => State::Running(team.inner.clone(), ticket),
+            Ok(Some(call_id)) => State::Running(team.inner.clone(), call_id),
             started => State::over(started.map(drop)),
         };
         Self { state, buffers, thread: PhantomData }
@@ -82,8 +82,8 @@ impl<I, O> Request<I, O> {
 
     /// Advances every call of this rank once, and says whether this one is over.
     pub fn test(&mut self) -> Result<bool> {
-        if let State::Running(team, ticket) = &self.state
-            && let Some(outcome) = team.test(*ticket)
+        if let State::Running(team, call_id) = &self.state
+            && let Some(outcome) = team.test(*call_id)
         {
             self.state = State::over(outcome);
         }
@@ -182,12 +182,12 @@ impl<'env> Scope<'env> {
     {
         // SAFETY: the borrows outlast the scope, which waits for the call even if its request is forgotten.
         let request = unsafe { Request::start(team, call) };
-        if let State::Running(team, ticket) = &request.state {
+        if let State::Running(team, call_id) = &request.state {
             let mut started = self.started.borrow_mut();
             // A team's calls end in order, so its latest stands for them all.
             match started.iter_mut().find(|(other, _)| other.is(team)) {
-                Some((_, latest)) => *latest = *ticket,
-                None => started.push((team.clone(), *ticket)),
+                Some((_, latest)) => *latest = *call_id,
+                None => started.push((team.clone(), *call_id)),
             }
         }
         request
@@ -208,12 +208,12 @@ impl Drop for Scope<'_> {
             // A failure poisons the window, so its next use reports it.
             _ = wait_for_transfer(&window, pending);
         }
-        for (team, ticket) in self.started.take() {
+        for (team, call_id) in self.started.take() {
             if std::thread::panicking() {
                 team.runtime().abandon("this rank panicked");
             }
             // A failure poisons the team, so its next call reports it.
-            _ = team.wait(ticket);
+            _ = team.wait(call_id);
         }
     }
 }

@@ -225,7 +225,7 @@ unsafe fn begin(team: &Team, call: &Call, form: Form, handle: &mut Handle) -> Re
     let request = unsafe {
         match form {
             Form::Persistent => Some(Request::Persistent(team.persist(call, true)?, None.into())),
-            _ => team.start(call)?.map(|ticket| Request::Once(team.clone(), ticket)),
+            _ => team.start(call)?.map(|call_id| Request::Once(team.clone(), call_id)),
         }
     };
     *handle = request.map_or(Handle::NULL, |request| Handle::new(request, Some(team.runtime())));

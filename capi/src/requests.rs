@@ -13,7 +13,7 @@ use std::sync::{Mutex, MutexGuard};
 /// What a request's handle names.
 pub(crate) enum Request {
     Once(Team, CallId),
-    /// With the ticket of its current run.
+    /// With the identifier of its current run.
     Persistent(Persistent, Mutex<Option<CallId>>),
     Transfer(Window, Pending),
 }
@@ -24,17 +24,17 @@ fn running(run: &Mutex<Option<CallId>>) -> Result<MutexGuard<'_, Option<CallId>>
 
 /// Waits for a request's call or tests it, and returns its outcome if it is over.
 fn attend(handle: &mut Handle, waits: bool) -> Result<Option<Result<()>>> {
-    let look = |team: &Team, ticket| if waits { Some(team.wait(ticket)) } else { team.test(ticket) };
+    let look = |team: &Team, call_id| if waits { Some(team.wait(call_id)) } else { team.test(call_id) };
     if *handle == Handle::NULL {
         return Ok(Some(Ok(())));
     }
     let (outcome, is_persistent) = handle.with(|request| match request {
-        Request::Once(team, ticket) => Ok((look(team, *ticket), false)),
+        Request::Once(team, call_id) => Ok((look(team, *call_id), false)),
         Request::Transfer(window, pending) if waits => Ok((Some(window.wait(*pending)), false)),
         Request::Transfer(window, pending) => Ok((window.test(*pending), false)),
         Request::Persistent(call, run) => {
             let mut run = running(run)?;
-            let outcome = run.map_or(Some(Ok(())), |ticket| look(call.team(), ticket));
+            let outcome = run.map_or(Some(Ok(())), |call_id| look(call.team(), call_id));
             run.take_if(|_| outcome.is_some());
             Ok((outcome, true))
         }

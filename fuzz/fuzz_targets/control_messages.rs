@@ -1,10 +1,10 @@
 //! Any control messages and signals from a peer, sent over the simulated link to a rank that waits in a call.
 #![no_main]
 
-use allhands_engine::call::{Call, Memory};
-use allhands_engine::engine::Config;
 use allhands_coll::placement::Seat;
 use allhands_coll::shape::Collective;
+use allhands_engine::call::{Call, Memory};
+use allhands_engine::engine::Config;
 use allhands_engine::team::simulation::Simulation;
 use allhands_transport::WorldRank;
 use allhands_transport::link::wire::{Control, OTHER};

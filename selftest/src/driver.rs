@@ -105,7 +105,7 @@ impl<'a> Driver<'a> {
         let outcome = match channels {
             [alone] => (0..calls)
                 .try_fold(None, |latest, call| Ok(start(0, call)?.or(latest)))
-                .and_then(|latest| latest.map_or(Ok(()), |ticket| alone.wait(ticket)))
+                .and_then(|latest| latest.map_or(Ok(()), |call_id| alone.wait(call_id)))
                 .map_err(|error| (0, error)),
             _ => self.interleave(channels, calls, start),
         };
@@ -139,10 +139,10 @@ impl<'a> Driver<'a> {
                 if runner.started < calls {
                     runner.latest = start(rank, runner.started).map_err(|error| (rank, error))?.or(runner.latest);
                     runner.started += 1;
-                } else if let Some(ticket) = runner.latest {
+                } else if let Some(call_id) = runner.latest {
                     // Not `Team::test`, which reads the clock: a seed must replay.
                     let (moved, outcome) =
-                        team.runtime().with(|it| (it.progress(0), it.outcome(team.channel(), ticket)));
+                        team.runtime().with(|it| (it.progress(0), it.outcome(team.channel(), call_id)));
                     fruitless = if moved { 0 } else { fruitless };
                     if outcome.transpose().map_err(|error| (rank, error))?.is_some() {
                         runner.latest = None;

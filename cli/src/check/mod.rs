@@ -97,7 +97,7 @@ impl Report<'_> {
         let mut lengths = vec![0; world.size()];
         world.allgather(&[verdict.as_ref().err().map_or(0, |fault| fault.len().max(1))], &mut lengths)?;
         self.sections += 1;
-        let Some(witness) = lengths.iter().position(|&length| length > 0) else {
+        let Some(reporter) = lengths.iter().position(|&length| length > 0) else {
             return match verdict {
                 Ok(summary) => Ok(self.line(format_args!("{name:<21} ok: {summary}"))?),
                 Err(fault) => bail!("{name}: {fault}"),
@@ -105,8 +105,8 @@ impl Report<'_> {
         };
         self.failed += 1;
         let mut fault = verdict.err().unwrap_or_default().into_bytes();
-        fault.resize(lengths[witness], b' ');
-        world.bcast(&mut fault, witness)?;
+        fault.resize(lengths[reporter], b' ');
+        world.bcast(&mut fault, reporter)?;
         let ranks = counted(lengths.iter().filter(|&&length| length > 0).count(), "rank");
         Ok(self.line(format_args!("{name:<21} FAILED on {ranks}: {}", String::from_utf8_lossy(&fault)))?)
     }

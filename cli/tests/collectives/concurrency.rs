@@ -77,13 +77,13 @@ fn the_modes_wait_for_a_late_rank() {
                         if world.rank() == late { None } else { Some(start(&mut trial)?.expect("it is not over")) };
                     // Every wait advances every team, so the call gets as far as it can.
                     (0..8).try_for_each(|_| world.barrier())?;
-                    assert!(early.is_none_or(|ticket| team.test(ticket).is_none()), "{case} ended early");
+                    assert!(early.is_none_or(|call_id| team.test(call_id).is_none()), "{case} ended early");
                     if entry == Mode::All {
                         trial.refill(1);
                     }
                     world.barrier()?;
-                    let ticket = if world.rank() == late { start(&mut trial)? } else { early };
-                    ticket.map_or(Ok(()), |ticket| team.wait(ticket))?;
+                    let call_id = if world.rank() == late { start(&mut trial)? } else { early };
+                    call_id.map_or(Ok(()), |call_id| team.wait(call_id))?;
                     assert_eq!(trial.verify(), Ok(()), "{case}");
                 }
             }

@@ -124,8 +124,8 @@ fn persistent_calls_that_were_made_differently_fail_when_started() {
                 }
             }
             (0..2000).for_each(|_| stage.step());
-            for (ticket, persistent) in &started {
-                let error = persistent.team().test(*ticket).expect("the call is over").unwrap_err();
+            for (call_id, persistent) in &started {
+                let error = persistent.team().test(*call_id).expect("the call is over").unwrap_err();
                 let odd = if skips {
                     "rank 2 called barrier()".to_owned()
                 } else {

@@ -101,7 +101,7 @@ impl Stage {
             engine.progress(0);
             engine.watch(time);
             self.stall_reports.extend(engine.take_stall_report());
-            self.actors[rank].awaited.map(|ticket| engine.outcome(team.channel(), ticket))
+            self.actors[rank].awaited.map(|call_id| engine.outcome(team.channel(), call_id))
         });
         match outcome {
             Some(None) => return,
@@ -129,7 +129,7 @@ impl Stage {
         let actor = &mut self.actors[rank];
         actor.awaited = None;
         match state {
-            Ok(Some(ticket)) => actor.awaited = Some(ticket),
+            Ok(Some(call_id)) => actor.awaited = Some(call_id),
             Ok(None) => {
                 if let Some(call) = actor.call.take() {
                     assert!(call.is_right(), "call {} gave rank {rank} a wrong result", actor.calls + 1);

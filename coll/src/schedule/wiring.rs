@@ -15,11 +15,11 @@ impl Program {
     }
 }
 
-/// A peer, or with [`Way::ToNode`] all node mates, and the direction.
-type Lane = (Way, Rank);
+/// A peer, or with [`Direction::ToNode`] all node mates, and the direction.
+type Lane = (Direction, Rank);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Way {
+enum Direction {
     ToNode,
     To,
     From,
@@ -83,13 +83,13 @@ impl<'a> Wiring<'a> {
             if self.placement.same_node(self.rank, peer) {
                 near.push(peer);
             } else {
-                self.push(step, |wiring, turns| wiring.far_end((Way::To, peer), turns));
+                self.push(step, |wiring, turns| wiring.far_end((Direction::To, peer), turns));
             }
         }
         if let Some(&reader) = near.first() {
             self.push(step, |wiring, turns| {
-                wiring.take_turn((Way::ToNode, 0), turns);
-                Route::Node(near, wiring.near_message((Way::To, reader), step.topic))
+                wiring.take_turn((Direction::ToNode, 0), turns);
+                Route::Node(near, wiring.near_message((Direction::To, reader), step.topic))
             });
         }
     }
@@ -100,10 +100,10 @@ impl<'a> Wiring<'a> {
             let route = match term.operand {
                 Operand::Local(span) => Route::Local(span),
                 Operand::Peer(peer) if self.placement.same_node(self.rank, peer) => {
-                    self.take_turn((Way::From, peer), &mut turns);
-                    Route::Node(smallvec![peer], self.near_message((Way::From, peer), step.topic))
+                    self.take_turn((Direction::From, peer), &mut turns);
+                    Route::Node(smallvec![peer], self.near_message((Direction::From, peer), step.topic))
                 }
-                Operand::Peer(peer) => self.far_end((Way::From, peer), &mut turns),
+                Operand::Peer(peer) => self.far_end((Direction::From, peer), &mut turns),
             };
             sources.push(Source { route, merges: term.merges });
         }
@@ -129,7 +129,7 @@ impl<'a> Wiring<'a> {
             return self.numbering.of_topic(topic);
         }
         let (own, other) = (self.own_index, self.placement.index_on_node(lane.1));
-        let (writer, reader) = if lane.0 == Way::From { (other, own) } else { (own, other) };
+        let (writer, reader) = if lane.0 == Direction::From { (other, own) } else { (own, other) };
         self.numbering.of_pair(writer, reader, self.count(lane))
     }
 

@@ -196,7 +196,7 @@ impl Persistent {
         started.inspect(|it| _ = it.map(|_| team.runtime().wake_progress()))
     }
 
-    /// Its channel, on which to [wait](Team::wait) for its tickets and to [test](Team::test) them.
+    /// Its channel, on which to [wait](Team::wait) for its runs and to [test](Team::test) them.
     #[inline(always)]
     pub fn team(&self) -> &Team {
         &self.0

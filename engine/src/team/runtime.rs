@@ -155,7 +155,7 @@ impl Runtime {
             crowded: job.any_crowded,
             can_pull: job.all_can_pull,
         };
-        let seats = job.places.iter().map(|it| Seat { node: it.node, package: it.package, cache: it.cache }).collect();
+        let seats = job.seats.iter().map(|it| Seat { node: it.node, package: it.package, cache: it.cache }).collect();
         let world = World { rank: job.rank, key: job.key, seats, conditions, node: job.node, network: job.network };
         // SAFETY: the caller's promise.
         unsafe { Self::new(Engine::new(world, settings.engine), Some(job.launcher), threads) }

@@ -42,6 +42,6 @@ impl Runtime {
             unsafe { engine.start_slowly(channel, &sum, Purpose::Call, 0) }?;
             engine.close(channel).map(|last| (channel, last))
         })?;
-        last.map_or(Ok(()), |ticket| self.wait(|engine| engine.outcome(channel, ticket)))
+        last.map_or(Ok(()), |call_id| self.wait(|engine| engine.outcome(channel, call_id)))
     }
 }

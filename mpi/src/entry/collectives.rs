@@ -97,9 +97,9 @@ unsafe extern "C-unwind" fn begin_short<const NUMBER: usize>(arguments: &Argumen
         {
             let request = &mut *request;
             return match layer.progress.enter(|_| communicator.team.start(&call)) {
-                Ok(ticket) => {
+                Ok(call_id) => {
                     *token = request.token;
-                    request.started(&layer.progress, ticket);
+                    request.started(&layer.progress, call_id);
                     layer.count_handled();
                     SUCCESS
                 }
@@ -147,9 +147,9 @@ unsafe fn begin_long(arguments: &Arguments, token: &mut Handle, failure: Option<
             let request = &mut *layer.requests.take(communicator, arguments.name(Form::NonBlocking))?;
             let start = |call: &Call| layer.progress.enter(|_| communicator.team.start(call));
             let launched = translation.launch(&mut staging, copies, start);
-            let ticket = launched.inspect_err(|_| layer.requests.give_back(request))?;
+            let call_id = launched.inspect_err(|_| layer.requests.give_back(request))?;
             (*token, request.staging) = (request.token, staging.boxed());
-            request.started(&layer.progress, ticket);
+            request.started(&layer.progress, call_id);
             layer.count_handled();
             Ok(())
         })

@@ -35,8 +35,8 @@ fn thousands_of_calls_begun_in_different_orders_all_finish() {
             let (rank, cases) = &mut queues[index];
             for case in cases.take(random.usize(..200)) {
                 trials.push((case, Trial::new(&case, rank.members(), 0)));
-                let ticket = start(rank, &mut trials.last_mut().unwrap().1);
-                _ = random.u8(..8) == 0 && is_over(rank, ticket);
+                let call_id = start(rank, &mut trials.last_mut().unwrap().1);
+                _ = random.u8(..8) == 0 && is_over(rank, call_id);
             }
             queues.retain(|(_, cases)| cases.len() > 0);
         }

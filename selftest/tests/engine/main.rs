@@ -84,10 +84,10 @@ fn start(team: &Team, trial: &mut Trial) -> Option<CallId> {
 }
 
 /// Advances a rank once, and says whether a call is over.
-fn is_over(team: &Team, ticket: Option<CallId>) -> bool {
+fn is_over(team: &Team, call_id: Option<CallId>) -> bool {
     team.runtime().with(|engine| {
         engine.progress(0);
-        ticket.is_none_or(|ticket| engine.outcome(team.channel(), ticket).map(Result::unwrap).is_some())
+        call_id.is_none_or(|call_id| engine.outcome(team.channel(), call_id).map(Result::unwrap).is_some())
     })
 }
 

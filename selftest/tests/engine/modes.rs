@@ -34,13 +34,14 @@ fn broken(holds: fn(&[Team], &Case, usize) -> bool, entry: Mode, exit: Mode) -> 
 fn moves_nothing_early(team: &[Team], case: &Case, delayed: usize) -> bool {
     let mut trials: Vec<_> = team.iter().map(|rank| Trial::new(case, rank.members(), 0)).collect();
     let others = || (0..team.len()).filter(|&rank| rank != delayed);
-    let mut tickets = vec![None; team.len()];
-    others().for_each(|rank| tickets[rank] = start(&team[rank], &mut trials[rank]));
-    let all_are_over = |tickets: &[_]| team.iter().zip(tickets).filter(|(rank, it)| !is_over(rank, **it)).count() == 0;
-    (0..LEAD).for_each(|_| _ = all_are_over(&tickets));
+    let mut call_ids = vec![None; team.len()];
+    others().for_each(|rank| call_ids[rank] = start(&team[rank], &mut trials[rank]));
+    let all_are_over =
+        |call_ids: &[_]| team.iter().zip(call_ids).filter(|(rank, it)| !is_over(rank, **it)).count() == 0;
+    (0..LEAD).for_each(|_| _ = all_are_over(&call_ids));
     trials.iter_mut().for_each(|trial| trial.refill(1));
-    tickets[delayed] = start(&team[delayed], &mut trials[delayed]);
-    assert!((0..PATIENCE).any(|_| all_are_over(&tickets)), "{case} is stuck");
+    call_ids[delayed] = start(&team[delayed], &mut trials[delayed]);
+    assert!((0..PATIENCE).any(|_| all_are_over(&call_ids)), "{case} is stuck");
     trials.iter().all(|trial| trial.verify().is_ok())
 }
 
@@ -49,11 +50,11 @@ fn lets_nobody_out_early(team: &[Team], case: &Case, delayed: usize) -> bool {
     let mut trials: Vec<_> = team.iter().map(|rank| Trial::new(case, rank.members(), 0)).collect();
     // A bystander of an inter-team has no data, so nobody need wait for it.
     let is_bystander = trials[delayed].with_call(|call| call.shape.root == ROOT_BYSTANDER);
-    let (mut tickets, mut over, mut verdict) = (vec![None; team.len()], vec![false; team.len()], None);
+    let (mut call_ids, mut over, mut verdict) = (vec![None; team.len()], vec![false; team.len()], None);
     for step in 0..PATIENCE {
         for rank in (0..team.len()).filter(|&rank| rank != delayed || step >= LEAD && step % 8 == 0) {
-            let ticket = *tickets[rank].get_or_insert_with(|| start(&team[rank], &mut trials[rank]));
-            over[rank] = is_over(&team[rank], ticket);
+            let call_id = *call_ids[rank].get_or_insert_with(|| start(&team[rank], &mut trials[rank]));
+            over[rank] = is_over(&team[rank], call_id);
             if over[rank] {
                 let has_waited = step >= LEAD || is_bystander;
                 verdict.get_or_insert_with(|| has_waited && trials.iter().all(|trial| trial.verify().is_ok()));

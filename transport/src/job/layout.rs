@@ -3,7 +3,7 @@
 //! Every rank reads the result from the launcher, so it is kept short: on equal nodes filled in blocks or in turn, its
 //! length does not grow with their number.
 
-use super::Place;
+use super::Seat;
 use super::agreement::garbled;
 use super::card::Card;
 use crate::Result;
@@ -28,12 +28,12 @@ pub(super) struct Layout {
 struct Shape {
     is_crowded: bool,
     /// The package and cache of each of its ranks.
-    seats: Vec<(u32, u32)>,
+    domains: Vec<(u32, u32)>,
 }
 
 /// A layout spelt out for one rank.
 pub(super) struct View {
-    pub(super) places: Vec<Place>,
+    pub(super) seats: Vec<Seat>,
     pub(super) host_index: usize,
     pub(super) is_crowded: bool,
     pub(super) any_crowded: bool,
@@ -46,7 +46,7 @@ impl Layout {
         let crowded: Vec<_> = group(&host_of_rank, cards).iter().map(|host| is_crowded(host)).collect();
         let host_of_node: Vec<_> = group(&node_of_rank, &host_of_rank).iter().map(|hosts| *hosts[0]).collect();
         let shape =
-            |(node, &host): (&Vec<&Card>, &u32)| Shape { is_crowded: crowded[host as usize], seats: seats(node) };
+            |(node, &host): (&Vec<&Card>, &u32)| Shape { is_crowded: crowded[host as usize], domains: domains(node) };
         let shapes: Vec<_> = group(&node_of_rank, cards).iter().zip(&host_of_node).map(shape).collect();
         let shape_of_node = number(&shapes);
         let network = |card: &Card| card.container.network_namespace;
@@ -68,23 +68,23 @@ impl Layout {
         let shape = |number| self.shapes.get(number as usize);
         let shapes: Vec<&Shape> = self.shape_of_node.iter().take(size).map(shape).collect::<Option<_>>()?;
         let hosts: Vec<u32> = self.host_of_node.iter().take(size).collect();
-        let mut seats: Vec<_> = shapes.iter().map(|shape| shape.seats.iter()).collect();
-        let place =
-            |node: u32| seats.get_mut(node as usize)?.next().map(|&(package, cache)| Place { node, package, cache });
-        let places: Vec<Place> = self.node_of_rank.iter().take(size).map(place).collect::<Option<_>>()?;
-        let own = places.get(rank).filter(|_| places.len() == size)?.node as usize;
+        let mut domains: Vec<_> = shapes.iter().map(|shape| shape.domains.iter()).collect();
+        let seat =
+            |node: u32| domains.get_mut(node as usize)?.next().map(|&(package, cache)| Seat { node, package, cache });
+        let seats: Vec<Seat> = self.node_of_rank.iter().take(size).map(seat).collect::<Option<_>>()?;
+        let own = seats.get(rank).filter(|_| seats.len() == size)?.node as usize;
         Some(View {
-            host_index: places[..rank].iter().filter(|place| hosts.get(place.node as usize) == hosts.get(own)).count(),
+            host_index: seats[..rank].iter().filter(|seat| hosts.get(seat.node as usize) == hosts.get(own)).count(),
             is_crowded: shapes[own].is_crowded,
             any_crowded: shapes.iter().any(|shape| shape.is_crowded),
-            places,
+            seats,
         })
     }
 }
 
 /// Each key includes those of the levels above, so that caches nest in packages even where one L3 serves several NUMA
 /// domains.
-fn seats(node: &[&Card]) -> Vec<(u32, u32)> {
+fn domains(node: &[&Card]) -> Vec<(u32, u32)> {
     let locations = || node.iter().enumerate().map(|(index, card)| card.location(index, node.len()));
     let packages = number(locations().map(|location| (location.package, location.numa_domain)));
     packages.into_iter().zip(number(locations())).collect()
@@ -160,16 +160,17 @@ mod tests {
     fn a_regular_layout_does_not_grow_with_the_nodes() {
         let in_blocks = |rank: u32| (rank / 16, rank % 16);
         let in_turn = |rank: u32| (rank % 1000, rank / 1000);
-        for seat in [in_blocks, in_turn] {
+        for position in [in_blocks, in_turn] {
             let bound = |(host, core): (u32, u32)| Card {
                 locations: vec![Location { package: Some(core / 8), numa_domain: None, cache: Some(core / 4) }],
                 ..card(host, [core])
             };
-            let layout = Layout::of(&(0..16_000).map(seat).map(bound).collect::<Vec<_>>());
+            let layout = Layout::of(&(0..16_000).map(position).map(bound).collect::<Vec<_>>());
             assert!(encode(&layout).len() < 128 && !layout.one_host);
             let view = layout.view(15_999, 16_000).unwrap();
-            let expected = (0..16_000).map(seat).map(|(node, core)| Place { node, package: core / 8, cache: core / 4 });
-            assert!(view.places.into_iter().eq(expected));
+            let expected =
+                (0..16_000).map(position).map(|(node, core)| Seat { node, package: core / 8, cache: core / 4 });
+            assert!(view.seats.into_iter().eq(expected));
             assert_eq!((view.host_index, view.any_crowded), (15, false));
             assert!(layout.view(0, 16_001).is_err());
         }
@@ -189,7 +190,7 @@ mod tests {
         let mut cards = [card(0, [0]), card(1, [0]), card(0, [0])];
         cards[2].container.pid_namespace = 1;
         let views = [0, 1, 2].map(|rank| Layout::of(&cards).view(rank, 3).unwrap());
-        assert_eq!(views[0].places.iter().map(|place| place.node).collect::<Vec<_>>(), [0, 1, 2]);
+        assert_eq!(views[0].seats.iter().map(|seat| seat.node).collect::<Vec<_>>(), [0, 1, 2]);
         let found = views.map(|view| (view.host_index, view.is_crowded, view.any_crowded));
         assert_eq!(found, [(0, true, true), (0, false, true), (1, true, true)]);
     }

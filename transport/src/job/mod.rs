@@ -39,7 +39,7 @@ pub struct Job {
     /// A random number that the job's ranks share.
     pub key: u64,
     /// Where each world rank sits.
-    pub places: Vec<Place>,
+    pub seats: Vec<Seat>,
     /// Whether [`Node::is_crowded`] holds on any node. The same on all ranks.
     pub any_crowded: bool,
     /// Whether [`Node::can_pull`] holds on every node. The same on all ranks.
@@ -56,7 +56,7 @@ pub struct Job {
 ///
 /// The ranks of a node that are not bound to one package, or to one cache of a package, share a number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct Seat {
     /// Its node.
     pub node: u32,
     /// Its socket or NUMA domain, whichever is finer, numbered within the node.
@@ -146,7 +146,7 @@ pub fn join(
     let layout = agree(&mut rounds, CARD_ROUND, &terms, card, |cards| Ok(Layout::of(&cards)))?;
     let view = layout.view(rank.0, size)?;
 
-    let node_of = |rank: u32| view.places[rank as usize].node;
+    let node_of = |rank: u32| view.seats[rank as usize].node;
     let neighbours: Vec<_> = (0..size).filter(|&peer| node_of(peer) == node_of(rank.0)).map(WorldRank).collect();
     let index = neighbours.partition_point(|&peer| peer < rank);
     let name_of = |peer| look_up::<Card>(&archive, CARD_ROUND, peer).map(|card| card.meeting);
@@ -161,7 +161,7 @@ pub fn join(
         address: opened.as_ref().map(|opened| opened.network.address()).unwrap_or_default(),
         notices: opened.as_ref().map(|opened| opened.notices.clone()).unwrap_or_default(),
     });
-    let start = agree(&mut rounds, READY_ROUND, &terms, ready, |all| Start::of(all, &view.places))?;
+    let start = agree(&mut rounds, READY_ROUND, &terms, ready, |all| Start::of(all, &view.seats))?;
 
     let (mut node, network) = parts.map(|(met, opened)| (met.node, opened.map(|opened| opened.network)))?;
     node.set_can_pull(!start.nodes_without_pull.contains(&node_of(rank.0)));
@@ -171,14 +171,14 @@ pub fn join(
         let _ = std::io::stderr().write_all(format!("allhands: {notice}\n").as_bytes());
     }
     tracing::info!(
-        %rank, size, launcher = rounds.kind, place = ?view.places[rank.0 as usize], can_pull = node.can_pull(),
+        %rank, size, launcher = rounds.kind, seat = ?view.seats[rank.0 as usize], can_pull = node.can_pull(),
         is_crowded = node.is_crowded(), network = network.as_ref().map(|network| network.name()), "joined"
     );
     Ok(Job {
         rank,
         size,
         key: layout.key,
-        places: view.places,
+        seats: view.seats,
         any_crowded: view.any_crowded,
         all_can_pull: start.nodes_without_pull.is_empty(),
         node,
@@ -190,7 +190,7 @@ pub fn join(
 fn open_network(settings: &Settings, layout: &Layout, view: &View, node: &Node, archive: &Archive) -> Result<Opened> {
     let options = Options {
         rank: node.ranks()[node.index()],
-        ranks: view.places.len() as u32,
+        ranks: view.seats.len() as u32,
         job_key: layout.key,
         one_host: layout.one_host,
         host_index: view.host_index,
@@ -203,13 +203,13 @@ fn open_network(settings: &Settings, layout: &Layout, view: &View, node: &Node, 
 }
 
 impl Start {
-    fn of(all: Vec<Ready>, places: &[Place]) -> Result<Self> {
+    fn of(all: Vec<Ready>, seats: &[Seat]) -> Result<Self> {
         if let Some(odd) = all.iter().position(|ready| ready.network != all[0].network) {
             let name = "the network that they opened, which ALLHANDS_TRANSPORT can name";
             return Err(differ(name, &all[0].network, odd, &all[odd].network));
         }
-        let refusing = all.iter().zip(places).filter(|(ready, _)| !ready.can_pull);
-        let nodes_without_pull = refusing.map(|(_, place)| place.node).collect();
+        let refusing = all.iter().zip(seats).filter(|(ready, _)| !ready.can_pull);
+        let nodes_without_pull = refusing.map(|(_, seat)| seat.node).collect();
         let notices: BTreeSet<_> = all.into_iter().flat_map(|ready| ready.notices).collect();
         Ok(Self { nodes_without_pull, notices: notices.into_iter().take(MAX_NOTICES).collect() })
     }

@@ -1,6 +1,6 @@
 //! Evidence that a peer is dead, which libfabric never gives and verbs gives only once connected.
 //!
-//! Each rank listens on a TCP socket, its witness, that never carries data. The kernel answers for it while the
+//! Each rank listens on a TCP socket, its probe port, that never carries data. The kernel answers for it while the
 //! process exists, even stopped in a debugger. So a refused connection means that the process is gone, and no answer
 //! to connecting or to keepalives means that the link is cut. The kernel answers at most `net.core.somaxconn` peers
 //! for a process that does not poll.
@@ -13,7 +13,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
-/// The shortest time between two connections to one witness.
+/// The shortest time between two connections to one probe port.
 const REST: Duration = Duration::from_millis(100);
 
 /// The time between keepalives, and the kernel's least.
@@ -26,9 +26,9 @@ pub(super) enum Evidence {
     LinkCut,
 }
 
-/// A question to one witness.
+/// A question to one probe port.
 struct Watch {
-    witness: SocketAddr,
+    probe_port: SocketAddr,
     /// None while resting.
     socket: Option<OwnedFd>,
     dialled: Instant,
@@ -48,7 +48,7 @@ pub(super) struct Liveness {
 }
 
 impl Liveness {
-    /// Listens on `host`, or else on every interface under the host's name. Also returns the witness's address.
+    /// Listens on `host`, or else on every interface under the host's name. Also returns the probe port's address.
     pub(super) fn listen(host: Option<IpAddr>, link_timeout: Duration) -> Result<(Self, String)> {
         let listen = || {
             let listener = TcpListener::bind((host.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), 0))?;
@@ -57,11 +57,11 @@ impl Liveness {
             std::io::Result::Ok((listener.local_addr()?, listener))
         };
         let (bound, listener) = listen().map_err(|cause| Error::system("listen for liveness checks", cause))?;
-        let witness = match host {
+        let probe_port = match host {
             Some(_) => bound.to_string(),
             None => format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), bound.port()),
         };
-        Ok((Self { listener: Some(listener), watches: BTreeMap::new(), link_timeout }, witness))
+        Ok((Self { listener: Some(listener), watches: BTreeMap::new(), link_timeout }, probe_port))
     }
 
     /// Makes this rank look dead.
@@ -79,16 +79,22 @@ impl Liveness {
         !self.watches.is_empty()
     }
 
-    pub(super) fn watch(&mut self, peer: WorldRank, witness: &str) {
+    pub(super) fn watch(&mut self, peer: WorldRank, probe_port: &str) {
         if let Some(watch) = self.watches.get_mut(&peer) {
             watch.wanted = true;
-        } else if let Some(witness) = witness.to_socket_addrs().ok().and_then(|mut found| found.find(reachable)) {
-            let mut watch =
-                Watch { witness, socket: None, dialled: Instant::now(), fresh: true, unanswered: None, wanted: true };
+        } else if let Some(probe_port) = probe_port.to_socket_addrs().ok().and_then(|mut found| found.find(reachable)) {
+            let mut watch = Watch {
+                probe_port,
+                socket: None,
+                dialled: Instant::now(),
+                fresh: true,
+                unanswered: None,
+                wanted: true,
+            };
             watch.dial(self.link_timeout);
             self.watches.insert(peer, watch);
         } else {
-            tracing::debug!("cannot check that world rank {peer} lives: {witness} has no address");
+            tracing::debug!("cannot check that world rank {peer} lives: {probe_port} has no address");
         }
     }
 
@@ -118,7 +124,7 @@ fn reachable(address: &SocketAddr) -> bool {
 impl Watch {
     fn dial(&mut self, link_timeout: Duration) {
         (self.dialled, self.fresh) = (Instant::now(), true);
-        let family = if self.witness.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        let family = if self.probe_port.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
         let prepare = || {
             let socket =
                 net::socket_with(family, SocketType::STREAM, SocketFlags::NONBLOCK | SocketFlags::CLOEXEC, None)?;
@@ -128,7 +134,7 @@ impl Watch {
             sockopt::set_tcp_user_timeout(&socket, link_timeout.as_millis().clamp(1, i32::MAX as u128) as u32)?;
             rustix::io::Result::Ok(socket)
         };
-        match prepare().and_then(|socket| match net::connect(&socket, &self.witness) {
+        match prepare().and_then(|socket| match net::connect(&socket, &self.probe_port) {
             Ok(()) | Err(Errno::INPROGRESS) => Ok(socket),
             Err(error) => Err(error),
         }) {
@@ -148,7 +154,7 @@ impl Watch {
                 Err(Errno::CONNREFUSED) => return Some(Evidence::ProcessGone),
                 // The peer hung up, so it is polling.
                 Ok(_) => (self.socket, self.unanswered, self.wanted) = (None, None, false),
-                // The witness has closed, or a middlebox forgot us. Dialling again tells which.
+                // The probe port has closed, or a middlebox forgot us. Dialling again tells which.
                 Err(Errno::CONNRESET | Errno::PIPE) => (self.socket, self.unanswered) = (None, None),
                 Err(_) if self.unanswered.is_none() => return Some(Evidence::LinkCut),
                 Err(_) => self.socket = None,

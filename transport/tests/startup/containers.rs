@@ -15,7 +15,7 @@ fn a_rank_in_another_container_is_on_another_node() {
     as_child(|_| {
         let job = join(Bootstrap::Launcher, Environment::from_process(), &[]).unwrap();
         greet(&job);
-        assert_eq!(job.places.iter().map(|place| place.node).collect::<Vec<_>>(), [0, 0, 1]);
+        assert_eq!(job.seats.iter().map(|seat| seat.node).collect::<Vec<_>>(), [0, 0, 1]);
         assert_eq!(job.network.unwrap().name(), "ofi:tcp");
     });
     for wrapper in ["unshare --pid --fork --mount-proc", "unshare --pid --fork", "unshare --ipc"] {

@@ -47,7 +47,7 @@ fn ranks_are_laid_on_a_pretend_machine() {
         ("pack:1 l3:2 core:2 pu:1", [(0, 0), (0, 0), (0, 1), (0, 1)]),
     ] {
         for job in start_with(&[("ALLHANDS_TOPOLOGY", machine)], &[]) {
-            let seats: Vec<_> = job.unwrap().places.iter().map(|place| (place.package, place.cache)).collect();
+            let seats: Vec<_> = job.unwrap().seats.iter().map(|seat| (seat.package, seat.cache)).collect();
             assert_eq!(seats, expected, "{machine}");
         }
     }

@@ -3,7 +3,7 @@
 //! The report waits. What the peer sent before it ended must come out first, and the provider must let go of the
 //! caller's memory. If it never does, only closing the endpoint gets that memory back.
 
-use super::casualty::Casualty;
+use super::loss::Loss;
 use super::slots::{Header, TRANSFERS};
 use super::transfers::{Ofi, UNRESOLVED};
 use crate::network::liveness::Evidence;
@@ -27,27 +27,27 @@ const CLOSING_CHECKS: u32 = MAX_CHECKS + 200;
 impl Ofi {
     /// The error of an operation on a peer that is reported lost.
     pub(super) fn loss(&self, peer: WorldRank) -> Option<Error> {
-        let own = self.casualties.get(&peer).filter(|casualty| casualty.reported).map(|casualty| &casualty.reason);
+        let own = self.losses.get(&peer).filter(|loss| loss.reported).map(|loss| &loss.reason);
         own.or(self.closed.as_ref()).map(|reason| Error::Lost { peer, reason: reason.clone() })
     }
 
-    pub(super) fn suspect(&mut self, peer: WorldRank, reason: String) -> &mut Casualty {
+    pub(super) fn suspect(&mut self, peer: WorldRank, reason: String) -> &mut Loss {
         self.peers[peer.0 as usize].usable = false;
-        self.casualties.entry(peer).or_insert_with(|| {
+        self.losses.entry(peer).or_insert_with(|| {
             self.suspects.push(peer);
-            Casualty { reason, process_gone: false, checks: 0, abandoned: Vec::new(), reported: false, harmless: false }
+            Loss { reason, process_gone: false, checks: 0, abandoned: Vec::new(), reported: false, harmless: false }
         })
     }
 
     /// A failed transfer breaks the promise that each arrives once, whether or not the peer lives.
     pub(super) fn transfer_failed(&mut self, peer: WorldRank, token: Option<Token>, status: isize) {
-        let casualty = self.suspect(peer, format!("a transfer to it failed: {}", super::describe(status)));
-        if casualty.reported {
+        let loss = self.suspect(peer, format!("a transfer to it failed: {}", super::describe(status)));
+        if loss.reported {
             return self.events.extend(token.map(Event::Abandoned));
         }
-        casualty.abandoned.extend(token);
-        if let Some(witness) = self.witnesses.get(&peer) {
-            self.liveness.watch(peer, witness);
+        loss.abandoned.extend(token);
+        if let Some(probe_port) = self.probe_ports.get(&peer) {
+            self.liveness.watch(peer, probe_port);
         }
     }
 
@@ -73,22 +73,22 @@ impl Ofi {
 
     /// Takes a suspect one step on, and returns whether it is done with.
     fn settle(&mut self, peer: WorldRank) -> bool {
-        let casualty = self.casualties.get_mut(&peer).expect("every suspect is a casualty");
-        casualty.checks += 1;
-        let (checks, process_gone) = (casualty.checks, casualty.process_gone);
+        let loss = self.losses.get_mut(&peer).expect("every suspect has a record");
+        loss.checks += 1;
+        let (checks, process_gone) = (loss.checks, loss.process_gone);
         if checks < QUIET_CHECKS {
             return false;
         }
         if checks == QUIET_CHECKS {
-            self.knock(peer);
+            self.ping(peer);
             return false;
         }
         let idle = self.peers[peer.0 as usize].in_flight == 0;
         if !idle && checks < MAX_CHECKS {
             return false;
         }
-        casualty.harmless = idle && process_gone;
-        casualty.report(peer, &mut self.events);
+        loss.harmless = idle && process_gone;
+        loss.report(peer, &mut self.events);
         let holds_memory = self.slots.transfers.iter().flatten().any(|it| it.peer == peer && it.token.is_some());
         if holds_memory && checks >= CLOSING_CHECKS {
             self.close(peer);
@@ -97,16 +97,16 @@ impl Ofi {
     }
 
     /// Sends what needs an answer, so that a connection that still stands keeps a transfer in flight.
-    fn knock(&mut self, peer: WorldRank) {
+    fn ping(&mut self, peer: WorldRank) {
         match self.slots.free.last() {
             Some(&slot) if self.peers[peer.0 as usize].address != UNRESOLVED => {
-                let status = self.send(slot, peer, Header::KNOCK, &[], true);
+                let status = self.send(slot, peer, Header::PING, &[], true);
                 if status == 0 {
                     self.occupy(peer, None, None);
                 }
             }
-            // Without the knock, an idle connection cannot be told from none.
-            _ => self.casualties.get_mut(&peer).expect("every suspect is a casualty").process_gone = false,
+            // Without the ping, an idle connection cannot be told from none.
+            _ => self.losses.get_mut(&peer).expect("every suspect has a record").process_gone = false,
         }
     }
 
@@ -120,8 +120,8 @@ impl Ofi {
         let collateral = format!("libfabric could cut off world rank {culprit} only by cutting off every rank");
         let others = (0..self.peers.len() as u32).map(WorldRank).filter(|&peer| peer != culprit && peer != self.rank);
         for peer in std::iter::once(culprit).chain(others) {
-            match self.casualties.get_mut(&peer) {
-                Some(casualty) => casualty.report(peer, &mut self.events),
+            match self.losses.get_mut(&peer) {
+                Some(loss) => loss.report(peer, &mut self.events),
                 None => self.events.push(Event::Lost { peer, reason: collateral.clone() }),
             }
         }

@@ -12,10 +12,10 @@ macro_rules! call {
 }
 
 mod address;
-mod casualty;
 mod discovery;
 mod endpoint;
 mod failure;
+mod loss;
 mod progress;
 mod regions;
 mod slots;

@@ -44,7 +44,7 @@ impl Header {
     /// A signal's value follows.
     pub(super) const SIGNAL: u32 = 2;
     /// Means nothing, and makes the provider notice a broken connection.
-    pub(super) const KNOCK: u32 = 3;
+    pub(super) const PING: u32 = 3;
 }
 
 #[repr(C)]

@@ -4,9 +4,9 @@
 //! to know that the provider holds nothing back.
 
 use super::address::Address;
-use super::casualty::Casualty;
 use super::discovery::Offer;
 use super::endpoint::{Endpoint, Request};
+use super::loss::Loss;
 use super::regions::Regions;
 use super::slots::{Header, RECEIVES, SLOT_BYTES, Slots, Span, TRANSFERS, TRANSFERS_PER_PEER, Transfer};
 use crate::network::liveness::Liveness;
@@ -59,9 +59,9 @@ pub(super) struct Ofi {
     pub(super) polls: u32,
 
     pub(super) liveness: Liveness,
-    pub(super) witnesses: HashMap<WorldRank, String>,
-    pub(super) casualties: HashMap<WorldRank, Casualty>,
-    /// The casualties that are not reported yet, or whose transfers still hold the caller's memory.
+    pub(super) probe_ports: HashMap<WorldRank, String>,
+    pub(super) losses: HashMap<WorldRank, Loss>,
+    /// The losses that are not reported yet, or whose transfers still hold the caller's memory.
     pub(super) suspects: Vec<WorldRank>,
     pub(super) last_check: Instant,
     /// Why the endpoint is closed.
@@ -76,7 +76,7 @@ impl Ofi {
             _ if options.one_host => Some(Ipv4Addr::LOCALHOST.into()),
             host => host,
         };
-        let (liveness, witness) = Liveness::listen(host, options.link_timeout)?;
+        let (liveness, probe_port) = Liveness::listen(host, options.link_timeout)?;
         // SAFETY: the endpoint has just been opened.
         let (name, atomics) = unsafe { (endpoint.name()?, endpoint.has_atomics(offer)) };
         let regions = Regions::new(offer);
@@ -84,7 +84,7 @@ impl Ofi {
         let mut network = Self {
             name: format!("ofi:{family}"),
             provider: offer.provider().to_owned(),
-            published: Address { provider: offer.provider(), witness: &witness, name: &name }.encode(),
+            published: Address { provider: offer.provider(), probe_port: &probe_port, name: &name }.encode(),
             limits: Limits {
                 max_transfer: offer.max_transfer().min(1 << 30),
                 max_inline: SLOT_BYTES,
@@ -109,8 +109,8 @@ impl Ofi {
             events: Vec::new(),
             polls: 0,
             liveness,
-            witnesses: HashMap::new(),
-            casualties: HashMap::new(),
+            probe_ports: HashMap::new(),
+            losses: HashMap::new(),
             suspects: Vec::new(),
             last_check: Instant::now(),
             closed: None,
@@ -146,7 +146,7 @@ impl Ofi {
         if let Some(loss) = self.loss(peer) {
             return Err(loss);
         }
-        if self.casualties.contains_key(&peer) {
+        if self.losses.contains_key(&peer) {
             return Ok(false);
         }
         let published = (self.directory)(peer)?;
@@ -159,7 +159,7 @@ impl Ofi {
                 self.provider, self.rank
             )));
         };
-        self.witnesses.insert(peer, theirs.witness.to_owned());
+        self.probe_ports.insert(peer, theirs.probe_port.to_owned());
         self.peers[peer.0 as usize] = Peer { address, in_flight: 0, usable: true };
         Ok(true)
     }
@@ -237,7 +237,7 @@ impl Network for Ofi {
         };
         if source.bytes == 0 {
             // Providers differ on empty writes and on whether those need a key.
-            let (kind, value) = signal.map_or((Header::KNOCK, 0), |value| (Header::SIGNAL, value));
+            let (kind, value) = signal.map_or((Header::PING, 0), |value| (Header::SIGNAL, value));
             let status = self.send(slot, peer, kind, &value.to_ne_bytes(), delivered);
             return Ok(self.posted(status, peer, token, None));
         }
@@ -256,7 +256,7 @@ impl Network for Ofi {
     unsafe fn get(&mut self, peer: WorldRank, from: Remote, into: Local, token: Token) -> Result<Posted> {
         let Some(slot) = self.admit(peer)? else { return Ok(Posted::Busy) };
         let status = match into.bytes {
-            0 => self.send(slot, peer, Header::KNOCK, &[], false),
+            0 => self.send(slot, peer, Header::PING, &[], false),
             // SAFETY: the peer was admitted, so the endpoint is open; the caller keeps the memory.
             _ => unsafe { self.endpoint.read(self.request(slot, peer, self.regions.span(into), false), from) },
         };
@@ -300,15 +300,14 @@ impl Network for Ofi {
     }
 
     fn is_drained(&self) -> bool {
-        let is_lost = |peer| self.casualties.get(&peer).is_some_and(|casualty| casualty.reported);
+        let is_lost = |peer| self.losses.get(&peer).is_some_and(|loss| loss.reported);
         self.slots.free.len() == TRANSFERS
-            || (!self.casualties.is_empty()
-                && self.slots.transfers.iter().flatten().all(|transfer| is_lost(transfer.peer)))
+            || (!self.losses.is_empty() && self.slots.transfers.iter().flatten().all(|transfer| is_lost(transfer.peer)))
     }
 
     fn probe(&mut self, peer: WorldRank) -> Result<()> {
         if self.peers[peer.0 as usize].usable || self.resolve(peer)? {
-            self.liveness.watch(peer, &self.witnesses[&peer]);
+            self.liveness.watch(peer, &self.probe_ports[&peer]);
         }
         Ok(())
     }

@@ -25,14 +25,14 @@ pub(super) struct Address {
     /// How many gets and atomics the rank serves at once on a connection.
     pub(super) reads: u8,
     /// `HOST:PORT` of the socket that shows that the process exists, padded with zeros.
-    witness: [[u8; 8]; 9],
+    probe_port: [[u8; 8]; 9],
 }
 
 impl Address {
-    pub(super) fn new(choice: &Choice, queue_pair: u32, reads: u8, witness: &str) -> Self {
+    pub(super) fn new(choice: &Choice, queue_pair: u32, reads: u8, probe_port: &str) -> Self {
         // A host's name has at most 64 bytes.
         let mut padded = [[0; 8]; 9];
-        padded.as_flattened_mut()[..witness.len()].copy_from_slice(witness.as_bytes());
+        padded.as_flattened_mut()[..probe_port.len()].copy_from_slice(probe_port.as_bytes());
         Self {
             magic: MAGIC,
             queue_pair,
@@ -43,12 +43,12 @@ impl Address {
             mtu: choice.port.mtu,
             needs_global_route: choice.port.needs_global_route.into(),
             reads,
-            witness: padded,
+            probe_port: padded,
         }
     }
 
-    pub(super) fn witness(&self) -> &str {
-        str::from_utf8(self.witness.as_flattened()).unwrap_or_default().trim_end_matches('\0')
+    pub(super) fn probe_port(&self) -> &str {
+        str::from_utf8(self.probe_port.as_flattened()).unwrap_or_default().trim_end_matches('\0')
     }
 
     pub(super) fn parse(bytes: &[u8]) -> Option<Self> {

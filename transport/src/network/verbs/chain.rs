@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 /// A request with everything that it points to.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-pub(super) struct Link {
+pub(super) struct Entry {
     pub(super) request: ibv_send_wr,
     pub(super) element: ibv_sge,
     /// The caller's inline data, whose source is free before the driver copies it.
@@ -15,7 +15,7 @@ pub(super) struct Link {
 }
 
 pub(super) struct Chain {
-    links: [Link; CHAIN_LENGTH],
+    entries: [Entry; CHAIN_LENGTH],
     length: usize,
     /// Whose requests they are.
     pub(super) peer: u32,
@@ -23,8 +23,8 @@ pub(super) struct Chain {
 
 impl Chain {
     pub(super) fn new() -> Self {
-        let link = Link { request: ibv_send_wr::default(), element: ibv_sge::default(), data: [0; MAX_INLINE] };
-        Self { links: [link; CHAIN_LENGTH], length: 0, peer: 0 }
+        let entry = Entry { request: ibv_send_wr::default(), element: ibv_sge::default(), data: [0; MAX_INLINE] };
+        Self { entries: [entry; CHAIN_LENGTH], length: 0, peer: 0 }
     }
 
     #[inline]
@@ -38,30 +38,30 @@ impl Chain {
         self.length == 0 || (self.peer == peer && self.length < CHAIN_LENGTH)
     }
 
-    /// The next link, with whatever it last held.
+    /// The next entry, with whatever it last held.
     #[inline]
-    pub(super) fn push(&mut self, peer: u32) -> &mut Link {
+    pub(super) fn push(&mut self, peer: u32) -> &mut Entry {
         self.peer = peer;
         self.length += 1;
-        &mut self.links[self.length - 1]
+        &mut self.entries[self.length - 1]
     }
 
-    pub(super) fn last_for(&mut self, peer: u32) -> Option<&mut Link> {
-        self.links[..self.length].last_mut().filter(|_| self.peer == peer)
+    pub(super) fn last_for(&mut self, peer: u32) -> Option<&mut Entry> {
+        self.entries[..self.length].last_mut().filter(|_| self.peer == peer)
     }
 
     /// Empties the chain and returns its requests as a list, which is valid until the chain is next used or moved.
-    /// An element whose address is zero stands for its link's own data.
+    /// An element whose address is zero stands for its entry's own data.
     #[inline]
     pub(super) fn take(&mut self) -> *mut ibv_send_wr {
         let mut next = null_mut();
-        for link in self.links[..std::mem::take(&mut self.length)].iter_mut().rev() {
-            if link.element.addr == 0 {
-                link.element.addr = link.data.as_ptr() as u64;
+        for entry in self.entries[..std::mem::take(&mut self.length)].iter_mut().rev() {
+            if entry.element.addr == 0 {
+                entry.element.addr = entry.data.as_ptr() as u64;
             }
-            link.request.sg_list = &mut link.element;
-            link.request.next = next;
-            next = &mut link.request;
+            entry.request.sg_list = &mut entry.element;
+            entry.request.next = next;
+            next = &mut entry.request;
         }
         next
     }

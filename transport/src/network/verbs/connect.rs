@@ -158,7 +158,7 @@ impl Verbs {
             return Ok(());
         }
         if greeting.kind == Greeting::REFUSE {
-            self.condemn(peer, "it has cut this rank off".into());
+            self.mark_lost(peer, "it has cut this rank off".into());
             return Ok(());
         }
         if let (State::Unpaired, Some(queue_pair)) = (&connection.state, &connection.queue_pair) {
@@ -166,7 +166,7 @@ impl Verbs {
             let first_packet = self.job_key as u32 & 0xff_ffff;
             match queue_pair.pair(&self.nic, &route, greeting.queue_pair, greeting.address.reads, first_packet) {
                 Ok(()) => connection.state = State::Paired,
-                Err(cause) => self.condemn(peer, format!("{} cannot connect to it: {cause}", self.nic.choice.port)),
+                Err(cause) => self.mark_lost(peer, format!("{} cannot connect to it: {cause}", self.nic.choice.port)),
             }
         }
         let connection = self.connections.known(peer);
@@ -240,7 +240,7 @@ impl Verbs {
                 true
             }
             Err(cause) => {
-                self.condemn(peer, format!("{} has no route to it: {cause}", self.nic.choice.port));
+                self.mark_lost(peer, format!("{} has no route to it: {cause}", self.nic.choice.port));
                 false
             }
         }

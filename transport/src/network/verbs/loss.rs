@@ -3,7 +3,7 @@
 //! A connected peer's NIC acknowledges for it as long as its process exists. Before there is a connection no NIC speaks
 //! for it, so a probe asks its kernel instead, as it does over libfabric.
 //!
-//! A peer is *condemned* wherever the evidence turns up, and *buried* once no batch of completions is half read.
+//! A peer is *marked* as lost wherever the evidence turns up, and *released* once no batch of completions is half read.
 
 use super::Verbs;
 use super::connect::{Connection, State};
@@ -28,7 +28,7 @@ impl Verbs {
         match self.connections.get(peer.0) {
             Some(connection) if matches!(connection.state, State::Connected) => {
                 if connection.departed {
-                    self.condemn(peer.0, "it has closed its network".into());
+                    self.mark_lost(peer.0, "it has closed its network".into());
                 } else if !connection.sends.awaits_completion() {
                     self.request_completion(peer.0);
                 }
@@ -37,7 +37,7 @@ impl Verbs {
             _ => {
                 self.want(peer)?;
                 if let Some((address, _)) = &self.connections.known(peer.0).contact {
-                    self.liveness.watch(peer, address.witness());
+                    self.liveness.watch(peer, address.probe_port());
                 }
             }
         }
@@ -45,21 +45,21 @@ impl Verbs {
         self.heed_alarms();
         // A connection rides out a short outage by itself.
         if !self.port_active && !matches!(self.connections.known(peer.0).state, State::Connected) {
-            self.condemn(peer.0, format!("this rank's port {} is down", self.nic.choice.port));
+            self.mark_lost(peer.0, format!("this rank's port {} is down", self.nic.choice.port));
         }
-        self.hear_witnesses();
+        self.poll_liveness();
         Ok(())
     }
 
     /// Only a refusal counts: a firewall may drop TCP between hosts whose RDMA works.
-    pub(super) fn hear_witnesses(&mut self) {
+    pub(super) fn poll_liveness(&mut self) {
         for (peer, evidence) in self.liveness.check() {
             let connection = self.connections.known(peer.0);
             if let (Evidence::ProcessGone, State::Unpaired | State::Paired, Some((address, _))) =
                 (evidence, &connection.state, &connection.contact)
             {
-                let reason = format!("its process has ended ({} refuses connections)", address.witness());
-                self.condemn(peer.0, reason);
+                let reason = format!("its process has ended ({} refuses connections)", address.probe_port());
+                self.mark_lost(peer.0, reason);
             }
         }
     }
@@ -69,7 +69,7 @@ impl Verbs {
             match alarm {
                 Alarm::PortActive(active) => self.port_active = active,
                 Alarm::QueuePair(number, cause) if number != self.datagrams.queue_pair.number() => {
-                    self.condemn_queue_pair(
+                    self.mark_queue_pair_lost(
                         number,
                         &format!("the connection failed ({}: {cause})", self.nic.choice.port),
                     );
@@ -80,17 +80,17 @@ impl Verbs {
     }
 
     #[cold]
-    pub(super) fn condemn(&mut self, peer: u32, reason: String) {
+    pub(super) fn mark_lost(&mut self, peer: u32, reason: String) {
         let connection = self.connections.get_or_add(peer);
         if !matches!(connection.state, State::Lost(_)) {
             connection.state = State::Lost(reason);
-            self.condemned.push(peer);
+            self.newly_lost.push(peer);
         }
     }
 
-    pub(super) fn condemn_queue_pair(&mut self, number: u32, reason: &str) {
+    pub(super) fn mark_queue_pair_lost(&mut self, number: u32, reason: &str) {
         for peer in self.connections.matching(|connection| connection.uses(number)) {
-            self.condemn(peer, reason.to_owned());
+            self.mark_lost(peer, reason.to_owned());
         }
     }
 
@@ -99,15 +99,15 @@ impl Verbs {
     pub(super) fn fail(&mut self, error: Error) {
         if self.failure.is_none() {
             for peer in self.connections.matching(|_| true) {
-                self.condemn(peer, error.to_string());
+                self.mark_lost(peer, error.to_string());
             }
             self.failure = Some(error);
         }
     }
 
-    /// Destroys the condemned peers' queue pairs, which is what stops the NIC, and only then returns their tokens.
-    pub(super) fn bury(&mut self, events: &mut Vec<Event>) {
-        while let Some(peer) = self.condemned.pop() {
+    /// Destroys the newly lost peers' queue pairs, which is what stops the NIC, and only then returns their tokens.
+    pub(super) fn release_lost(&mut self, events: &mut Vec<Event>) {
+        while let Some(peer) = self.newly_lost.pop() {
             if let Some(queue_pair) = &self.connections.known(peer).queue_pair {
                 if let Err(cause) = queue_pair.halt(&self.nic) {
                     tracing::debug!("cannot halt the connection to rank {peer}: {cause}");

@@ -99,7 +99,7 @@ pub struct Verbs {
     /// The peers that are owed a greeting, now or later.
     greeting: Vec<u32>,
     /// The lost peers that are yet to be reported.
-    condemned: Vec<u32>,
+    newly_lost: Vec<u32>,
     /// What happened outside a poll.
     backlog: Vec<Event>,
     failure: Option<Error>,
@@ -163,12 +163,12 @@ impl Verbs {
             target_must_poll: false,
         };
         let host = options.one_host.then_some(Ipv4Addr::LOCALHOST.into());
-        let (liveness, witness) = Liveness::listen(host, options.link_timeout)?;
+        let (liveness, probe_port) = Liveness::listen(host, options.link_timeout)?;
         tracing::debug!(port = %nic.choice.port, gid = ?nic.choice.gid, ?limits, "opened verbs");
         Ok(Self {
             rank: options.rank.0,
             job_key: options.job_key,
-            address: Address::new(&nic.choice, datagrams.queue_pair.number(), nic.reads, &witness),
+            address: Address::new(&nic.choice, datagrams.queue_pair.number(), nic.reads, &probe_port),
             limits,
             directory: directory.take().expect("only one endpoint starts"),
             liveness,
@@ -177,7 +177,7 @@ impl Verbs {
             outstanding: 0,
             withholding: Vec::new(),
             greeting: Vec::new(),
-            condemned: Vec::new(),
+            newly_lost: Vec::new(),
             backlog: Vec::new(),
             failure: None,
             port_active: true,
@@ -202,9 +202,9 @@ impl Verbs {
     fn attend(&mut self, events: &mut Vec<Event>) -> Result<()> {
         if !self.greeting.is_empty() {
             self.greet();
-            self.hear_witnesses();
+            self.poll_liveness();
         }
-        self.bury(events);
+        self.release_lost(events);
         self.ring();
         self.health()
     }
@@ -291,7 +291,7 @@ impl Network for Verbs {
             events.append(&mut self.backlog);
         }
         self.drain(events);
-        let in_order = self.greeting.is_empty() && self.condemned.is_empty() && self.failure.is_none();
+        let in_order = self.greeting.is_empty() && self.newly_lost.is_empty() && self.failure.is_none();
         if in_order && self.chain.is_empty() { Ok(()) } else { self.attend(events) }
     }
 
@@ -305,9 +305,9 @@ impl Network for Verbs {
 
     fn sever(&mut self, peer: WorldRank) {
         if peer.0 < self.connections.ranks() {
-            self.condemn(peer.0, "this rank has cut it off".into());
+            self.mark_lost(peer.0, "this rank has cut it off".into());
             let mut backlog = std::mem::take(&mut self.backlog);
-            self.bury(&mut backlog);
+            self.release_lost(&mut backlog);
             self.backlog = backlog;
             self.ring();
         }

@@ -2,7 +2,7 @@
 
 use super::Verbs;
 use super::bounds::{CONTROL_BUFFERS_PER_PEER, MAX_PIECES};
-use super::chain::Link;
+use super::chain::Entry;
 use super::connect::State;
 use super::handle::check;
 use super::send_queue::Held;
@@ -12,7 +12,7 @@ use crate::{Error, Result, WorldRank};
 use allhands_sys::verbs::*;
 use std::ptr::null_mut;
 
-impl Link {
+impl Entry {
     #[inline]
     fn set_local(&mut self, element: ibv_sge) {
         self.element = element;
@@ -72,13 +72,13 @@ impl Verbs {
             return Ok(Posted::Busy);
         }
         let opcode = if put.signal.is_some() { IBV_WR_RDMA_WRITE_WITH_IMM } else { IBV_WR_RDMA_WRITE };
-        let link = self.stage(peer.0, opcode, held, urgent);
-        link.set_remote(target);
-        link.set_immediate(put.signal.unwrap_or(0));
+        let entry = self.stage(peer.0, opcode, held, urgent);
+        entry.set_remote(target);
+        entry.set_immediate(put.signal.unwrap_or(0));
         match element {
-            Some(element) => link.set_local(element),
+            Some(element) => entry.set_local(element),
             // SAFETY: the caller's promise.
-            None => unsafe { link.set_inline(source.start, source.bytes) },
+            None => unsafe { entry.set_inline(source.start, source.bytes) },
         }
         Ok(Posted::Yes)
     }
@@ -90,9 +90,9 @@ impl Verbs {
         let length = rest.length.div_ceil(MAX_PIECES).max(self.nic.piece_bytes as u32);
         let admitted = self.admit(peer, rest.length.div_ceil(length))?;
         while admitted && rest.length > length {
-            let link = self.stage(peer.0, IBV_WR_RDMA_WRITE, Held::Nothing, false);
-            link.set_remote(*target);
-            link.set_local(ibv_sge { length, ..*rest });
+            let entry = self.stage(peer.0, IBV_WR_RDMA_WRITE, Held::Nothing, false);
+            entry.set_remote(*target);
+            entry.set_local(ibv_sge { length, ..*rest });
             *rest = ibv_sge { addr: rest.addr + u64::from(length), length: rest.length - length, ..*rest };
             *target = target.offset(length as usize);
         }
@@ -104,9 +104,9 @@ impl Verbs {
         if !self.admit(peer, 1)? {
             return Ok(Posted::Busy);
         }
-        let link = self.stage(peer.0, IBV_WR_RDMA_READ, Held::Token(token), true);
-        link.set_remote(from);
-        link.set_local(element);
+        let entry = self.stage(peer.0, IBV_WR_RDMA_READ, Held::Token(token), true);
+        entry.set_remote(from);
+        entry.set_local(element);
         Ok(Posted::Yes)
     }
 
@@ -132,12 +132,12 @@ impl Verbs {
             Atomic::Add(term) => (IBV_WR_ATOMIC_FETCH_AND_ADD, term, 0),
             Atomic::CompareSwap { expected, new } => (IBV_WR_ATOMIC_CMP_AND_SWP, expected, new),
         };
-        let link = self.stage(peer.0, opcode, Held::Token(token), true);
-        link.request.wr.atomic.remote_addr = at.address;
-        link.request.wr.atomic.rkey = at.key as u32;
-        link.request.wr.atomic.compare_add = operand;
-        link.request.wr.atomic.swap = swap;
-        link.set_local(element);
+        let entry = self.stage(peer.0, opcode, Held::Token(token), true);
+        entry.request.wr.atomic.remote_addr = at.address;
+        entry.request.wr.atomic.rkey = at.key as u32;
+        entry.request.wr.atomic.compare_add = operand;
+        entry.request.wr.atomic.swap = swap;
+        entry.set_local(element);
         Ok(Posted::Yes)
     }
 
@@ -150,10 +150,10 @@ impl Verbs {
         }
         let rank = self.rank;
         if message.len() <= self.limits.max_inline {
-            let link = self.stage(peer.0, IBV_WR_SEND_WITH_IMM, Held::Nothing, false);
-            link.set_immediate(rank);
+            let entry = self.stage(peer.0, IBV_WR_SEND_WITH_IMM, Held::Nothing, false);
+            entry.set_immediate(rank);
             // SAFETY: a slice is readable.
-            unsafe { link.set_inline(message.as_ptr(), message.len()) };
+            unsafe { entry.set_inline(message.as_ptr(), message.len()) };
             return Ok(Posted::Yes);
         }
         let connection = self.connections.known(peer.0);
@@ -163,29 +163,29 @@ impl Verbs {
         let Some(buffer) = self.free_control_buffers.pop() else { return Ok(Posted::Busy) };
         connection.control_buffers += 1;
         let element = self.control_buffers.write(buffer.into(), message);
-        let link = self.stage(peer.0, IBV_WR_SEND_WITH_IMM, Held::ControlBuffer(buffer), true);
-        link.set_immediate(rank);
-        link.set_local(element);
+        let entry = self.stage(peer.0, IBV_WR_SEND_WITH_IMM, Held::ControlBuffer(buffer), true);
+        entry.set_immediate(rank);
+        entry.set_local(element);
         Ok(Posted::Yes)
     }
 
     /// Sends a connected peer a confirmation or a farewell, if there is room.
     pub(super) fn announce(&mut self, peer: u32, news: u32) {
         let rank = self.rank;
-        if let Some(link) = self.stage_upkeep(peer, IBV_WR_SEND_WITH_IMM) {
-            link.set_immediate(rank | news);
+        if let Some(entry) = self.stage_upkeep(peer, IBV_WR_SEND_WITH_IMM) {
+            entry.set_immediate(rank | news);
         }
     }
 
     /// Brings about a completion that covers all that was posted to a connected peer. Where that takes a request, it
     /// is a write of no bytes, which the peer's NIC acknowledges without its process.
     pub(super) fn request_completion(&mut self, peer: u32) {
-        if let Some(link) = self.chain.last_for(peer) {
-            self.counts.signalled += u64::from(link.request.send_flags & IBV_SEND_SIGNALED == 0);
-            link.request.send_flags |= IBV_SEND_SIGNALED;
+        if let Some(entry) = self.chain.last_for(peer) {
+            self.counts.signalled += u64::from(entry.request.send_flags & IBV_SEND_SIGNALED == 0);
+            entry.request.send_flags |= IBV_SEND_SIGNALED;
             self.connections.known(peer).sends.signal_last();
-        } else if let Some(link) = self.stage_upkeep(peer, IBV_WR_RDMA_WRITE) {
-            link.set_remote(Remote::default());
+        } else if let Some(entry) = self.stage_upkeep(peer, IBV_WR_RDMA_WRITE) {
+            entry.set_remote(Remote::default());
         }
     }
 
@@ -209,7 +209,7 @@ impl Verbs {
 
     #[cold]
     fn post_failed(&mut self, peer: u32, cause: &std::io::Error) {
-        self.condemn(peer, format!("{} refused a request for it: {cause}", self.nic.choice.port));
+        self.mark_lost(peer, format!("{} refused a request for it: {cause}", self.nic.choice.port));
     }
 
     #[inline]
@@ -237,17 +237,17 @@ impl Verbs {
         }
     }
 
-    fn stage_upkeep(&mut self, peer: u32, opcode: ibv_wr_opcode) -> Option<&mut Link> {
+    fn stage_upkeep(&mut self, peer: u32, opcode: ibv_wr_opcode) -> Option<&mut Entry> {
         self.connections.known(peer).sends.admits_upkeep(self.outstanding).then(|| {
-            let link = self.stage(peer, opcode, Held::Nothing, true);
-            link.set_local(ibv_sge::default());
-            link
+            let entry = self.stage(peer, opcode, Held::Nothing, true);
+            entry.set_local(ibv_sge::default());
+            entry
         })
     }
 
     /// Books an admitted request and returns it for the caller to fill in.
     #[inline(always)]
-    fn stage(&mut self, peer: u32, opcode: ibv_wr_opcode, held: Held, urgent: bool) -> &mut Link {
+    fn stage(&mut self, peer: u32, opcode: ibv_wr_opcode, held: Held, urgent: bool) -> &mut Entry {
         if !self.chain.takes(peer) {
             self.ring();
         }
@@ -259,10 +259,10 @@ impl Verbs {
         self.outstanding += 1;
         self.counts.work_requests += 1;
         self.counts.signalled += u64::from(signalled);
-        let link = self.chain.push(peer);
-        link.request.wr_id = Work::Send { peer, sequence }.encode();
-        link.request.opcode = opcode;
-        link.request.send_flags = if signalled { IBV_SEND_SIGNALED } else { 0 };
-        link
+        let entry = self.chain.push(peer);
+        entry.request.wr_id = Work::Send { peer, sequence }.encode();
+        entry.request.opcode = opcode;
+        entry.request.send_flags = if signalled { IBV_SEND_SIGNALED } else { 0 };
+        entry
     }
 }

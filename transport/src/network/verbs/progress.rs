@@ -114,11 +114,11 @@ impl Verbs {
         let reason = self.nic.describe(completion);
         match work {
             Work::Send { peer, .. } => {
-                self.condemn(peer, reason);
+                self.mark_lost(peer, reason);
                 Ok(())
             }
             Work::Receive(buffer) => {
-                self.condemn_queue_pair(completion.qp_num, &reason);
+                self.mark_queue_pair_lost(completion.qp_num, &reason);
                 self.receives.recycle(&self.nic, buffer)
             }
             Work::GreetingSend(_) | Work::GreetingReceive(_) => Err(self.broken(&format!("for datagrams, {reason}"))),

@@ -200,7 +200,7 @@ fn only_this_jobs_greetings_are_read() {
     let parse = |bytes: &[u8]| Greeting::parse(bytes, 7, 0, 2);
     let bytes = bytemuck::bytes_of(&good);
     assert_eq!(parse(bytes), Some(good));
-    assert_eq!(address.witness(), "n1:4000");
+    assert_eq!(address.probe_port(), "n1:4000");
     assert!((0..bytes.len()).all(|length| parse(&bytes[..length]).is_none()));
     for bad in [
         Greeting { job_key: 8, ..good },

@@ -4,7 +4,7 @@ use crate::WorldRank;
 use crate::network::{Event, Token};
 
 /// A peer that takes no new transfers.
-pub(super) struct Casualty {
+pub(super) struct Loss {
     pub(super) reason: String,
     pub(super) process_gone: bool,
     pub(super) checks: u32,
@@ -15,7 +15,7 @@ pub(super) struct Casualty {
     pub(super) harmless: bool,
 }
 
-impl Casualty {
+impl Loss {
     pub(super) fn report(&mut self, peer: WorldRank, events: &mut Vec<Event>) {
         if !std::mem::replace(&mut self.reported, true) {
             events.push(Event::Lost { peer, reason: self.reason.clone() });

@@ -1,6 +1,5 @@
 //! What a call can read and write.
 
-use crate::Registered;
 use allhands_engine::call;
 
 pub(crate) mod sealed {
@@ -18,12 +17,12 @@ pub(crate) mod sealed {
     }
 }
 
-/// A call's input: a borrowed slice, array or `Vec`; an owned `Vec` or `Arc<[T]>`; a [`Registered`] buffer, borrowed
+/// A call's input: a borrowed slice, array or `Vec`; an owned `Vec` or `Arc<[T]>`; a [`Registered`](crate::Registered) buffer, borrowed
 /// or owned; [`InPlace`]; or `()` on a rank that has none.
 pub trait Input<T>: sealed::Read<T> {}
 impl<T, B: sealed::Read<T>> Input<T> for B {}
 
-/// A call's output: a mutably borrowed slice, array or `Vec`; an owned `Vec`; a [`Registered`] buffer, borrowed or
+/// A call's output: a mutably borrowed slice, array or `Vec`; an owned `Vec`; a [`Registered`](crate::Registered) buffer, borrowed or
 /// owned; or `()` on a rank that has none.
 pub trait Output<T>: sealed::Write<T> {}
 impl<T, B: sealed::Write<T>> Output<T> for B {}
@@ -67,8 +66,10 @@ macro_rules! outputs {
     )*};
 }
 
-inputs!(&[T], &[T; N] where N, &Vec<T>, Vec<T>, std::sync::Arc<[T]>, &Registered<T>, Registered<T>);
-outputs!(&mut [T], &mut [T; N] where N, &mut Vec<T>, Vec<T>, &mut Registered<T>, Registered<T>);
+pub(crate) use {inputs, outputs};
+
+inputs!(&[T], &[T; N] where N, &Vec<T>, Vec<T>, std::sync::Arc<[T]>);
+outputs!(&mut [T], &mut [T; N] where N, &mut Vec<T>, Vec<T>);
 
 // SAFETY: it has no elements.
 unsafe impl<T> sealed::Read<T> for InPlace {

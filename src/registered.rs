@@ -1,5 +1,6 @@
 //! Buffers that cross the network with no copy.
 
+use crate::buffers::{inputs, outputs, sealed};
 use crate::window::element_bytes;
 use crate::{AnyBitPattern, Error, Result, Team};
 use allhands_engine::window::{Allocation, Registration};
@@ -24,6 +25,9 @@ pub struct Registered<T> {
     len: usize,
     owner: Owner<T>,
 }
+
+inputs!(&Registered<T>, Registered<T>);
+outputs!(&mut Registered<T>, Registered<T>);
 
 enum Owner<T> {
     Library {

@@ -1,6 +1,6 @@
 //! What every function does on its way in and out: statuses, the last error, and no unwinding into C.
 
-use crate::operators;
+use crate::objects;
 use allhands_engine::{Error, ErrorKind, Result};
 use std::any::Any;
 use std::cell::RefCell;
@@ -23,7 +23,7 @@ thread_local! {
 /// Runs the body of one of the header's functions, and returns its status.
 #[inline(always)]
 pub(crate) fn enter(body: impl FnOnce() -> Result<()>) -> c_int {
-    if operators::is_running_here() {
+    if objects::is_in_operator() {
         return failed(Error::argument("an operator cannot call allhands"));
     }
     match catch_unwind(AssertUnwindSafe(body)) {

@@ -3,24 +3,13 @@
 use crate::arguments::{self, Out, required};
 use crate::boundary::enter;
 use crate::handles::{self, Handle};
-use crate::job::Member;
+use crate::objects::{Buffer, Member};
 use allhands_engine::Result;
 use allhands_engine::team::Runtime;
 use allhands_engine::window::{Allocation, Registration};
 use std::ffi::c_int;
 use std::ptr::NonNull;
 use std::sync::Arc;
-
-/// What a buffer's handle names. It is only ever dropped.
-pub(crate) enum Buffer {
-    Library { _memory: Allocation },
-    Program { _registration: Registration },
-}
-
-// SAFETY: its pointers are never followed, and dropping it goes through the runtime's lock where there are threads.
-unsafe impl Send for Buffer {}
-// SAFETY: a reference gives access to nothing.
-unsafe impl Sync for Buffer {}
 
 fn make(
     team: Handle,

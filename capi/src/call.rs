@@ -2,9 +2,8 @@
 
 use crate::arguments::{self, MAX_BUFFER_BYTES, array, constant, required, sized};
 use crate::handles::{self, Handle};
-use crate::job::Member;
+use crate::objects::{Member, Request};
 use crate::operators::{self, Element};
-use crate::requests::Request;
 use allhands_coll::shape::{Collective, Holds, Mode, Order, Shape};
 use allhands_engine::call::{Blocks, Call, Irregular, Memory, ROOT_BYSTANDER, ROOT_SELF, Reduction};
 use allhands_engine::engine::Members;

@@ -4,7 +4,7 @@ use crate::arguments::{array, required};
 use crate::boundary::enter;
 use crate::call::{Arguments, Options};
 use crate::handles::Handle;
-use crate::job::Member;
+use crate::objects::Member;
 use allhands_coll::shape::Collective;
 use std::ffi::c_int;
 

@@ -4,10 +4,7 @@
 //! never followed. An object of a single-threaded job has an owner. Only that thread can free it, so that thread uses
 //! it without a lock or a count of references. Any other object is cloned under the table's lock.
 
-use crate::buffers::Buffer;
-use crate::job::Member;
-use crate::operators::UserFunction;
-use crate::requests::Request;
+use crate::objects::{Buffer, Member, Request, UserFunction};
 use allhands_engine::team::Runtime;
 use allhands_engine::window::Window;
 use allhands_engine::{Error, ErrorKind, Result};

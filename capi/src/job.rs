@@ -3,16 +3,10 @@
 use crate::arguments::{Out, constant, required, sized};
 use crate::boundary::enter;
 use crate::handles::{self, Handle, Object};
-use crate::requests::Request;
-use allhands_engine::team::{Team, Threads};
+use crate::objects::{Member, Request};
+use allhands_engine::team::Threads;
 use allhands_engine::{Error, Result};
 use std::ffi::{c_int, c_void};
-
-/// What a team's handle names.
-pub(crate) struct Member {
-    pub(crate) team: Team,
-    pub(crate) is_world: bool,
-}
 
 impl Member {
     pub(crate) fn into_handle(self) -> Handle {

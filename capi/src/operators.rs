@@ -3,16 +3,14 @@
 use crate::arguments::{MAX_BUFFER_BYTES, Out, required, unknown};
 use crate::boundary::enter;
 use crate::handles::{self, Handle};
+use crate::objects::{Combine, Function, UserFunction};
 use allhands_engine::call::UserOperator;
 use allhands_engine::engine::MAX_ELEMENT_BYTES;
 use allhands_engine::{Error, Result};
 use allhands_kernels::reduce::Datatype::{self, *};
 use allhands_kernels::reduce::Operator::{self, *};
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 // The header's numbering, spelt out so that the internal enums stay free to change. The two ranges are apart, so that
 // a type and an operator in each other's place are noticed.
@@ -60,55 +58,6 @@ pub(crate) fn user(number: i64, element: Element) -> Result<Arc<dyn UserOperator
             function.element_bytes, element.bytes
         ))),
     })
-}
-
-/// Until an operator has run, no call pays for looking at its thread's storage. A thread sees its own store.
-static HAS_ANY_RUN: AtomicBool = AtomicBool::new(false);
-
-thread_local! {
-    static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Whether this thread is inside a user's operator, and so inside the engine.
-#[inline(always)]
-pub(crate) fn is_running_here() -> bool {
-    #[inline(never)]
-    fn look() -> bool {
-        IS_RUNNING.get()
-    }
-    HAS_ANY_RUN.load(Relaxed) && look()
-}
-
-type Combine = unsafe extern "C" fn(*const u8, *mut u8, usize, *mut c_void) -> c_int;
-
-/// What an operator's handle names.
-pub(crate) struct UserFunction(Arc<Function>);
-
-struct Function {
-    combine: Combine,
-    context: *mut c_void,
-    element_bytes: usize,
-    commutes: bool,
-}
-
-// SAFETY: the header tells the user which threads may run the function.
-unsafe impl Send for Function {}
-// SAFETY: as above.
-unsafe impl Sync for Function {}
-
-impl UserOperator for Function {
-    unsafe fn apply(&self, left: *const u8, right: *mut u8, bytes: usize) -> Result<(), String> {
-        HAS_ANY_RUN.store(true, Relaxed);
-        IS_RUNNING.set(true);
-        // SAFETY: the caller vouches for the elements, and the user for the function.
-        let status = unsafe { (self.combine)(left, right, bytes / self.element_bytes, self.context) };
-        IS_RUNNING.set(false);
-        if status == 0 { Ok(()) } else { Err(format!("the user's operator returned {status}")) }
-    }
-
-    fn commutes(&self) -> bool {
-        self.commutes
-    }
 }
 
 #[unsafe(no_mangle)]

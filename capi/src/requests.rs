@@ -3,20 +3,12 @@
 use crate::arguments::{Out, required};
 use crate::boundary::enter;
 use crate::handles::Handle;
+use crate::objects::Request;
 use allhands_engine::engine::CallId;
-use allhands_engine::team::{Persistent, Team};
-use allhands_engine::window::{Pending, Window};
+use allhands_engine::team::Team;
 use allhands_engine::{Error, Result};
 use std::ffi::c_int;
 use std::sync::{Mutex, MutexGuard};
-
-/// What a request's handle names.
-pub(crate) enum Request {
-    Once(Team, CallId),
-    /// With the identifier of its current run.
-    Persistent(Persistent, Mutex<Option<CallId>>),
-    Transfer(Window, Pending),
-}
 
 fn running(run: &Mutex<Option<CallId>>) -> Result<MutexGuard<'_, Option<CallId>>> {
     run.try_lock().map_err(|_| Error::argument("another thread is using the request"))

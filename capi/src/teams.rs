@@ -3,7 +3,7 @@
 use crate::arguments::{Out, array, constant, required};
 use crate::boundary::enter;
 use crate::handles::{self, Handle};
-use crate::job::Member;
+use crate::objects::Member;
 use allhands_engine::team::{Level, Team};
 use allhands_engine::{Error, Result};
 use std::ffi::{CStr, c_char, c_int};

@@ -219,13 +219,12 @@ impl Executor {
     /// The run as its current pass sees it, and that pass's frame.
     pub(super) fn current_pass<'a>(&self, run: &Run<'a>, scratch: *mut u8) -> (Run<'a>, Frame) {
         let (mut pass, mut frame) = (*run, Frame { way: self.stopwatch.way, ..Frame::whole(run, scratch) });
-        if let (passes, Some(slice)) = run.passes() {
-            let is_last = self.pass + 1 == passes;
-            pass.marks = &run.marks[usize::from(is_last) * run.marks.len() / 2..];
+        if let (_, Some(slice)) = run.passes() {
+            pass.marks = run.marks_of_pass(self.pass);
             pass.hash = mix(run.hash, !self.pass);
             pass.first_slot = run.first_slot.wrapping_add(self.pass * u64::from(run.plan.lowered.program.slots));
             frame.shift = slice * self.pass as usize;
-            if !run.is_elementwise() {
+            if run.has_equal_blocks() {
                 (frame.chunk, frame.block) = (slice.min(run.bytes - frame.shift), Some(run.bytes));
             }
         }

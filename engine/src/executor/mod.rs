@@ -102,10 +102,10 @@ impl Devices {
         let mut workspace = self.workspaces.pop().unwrap_or_default();
         workspace.cursors.clear();
         workspace.cursors.reserve(instructions.len());
-        let outcome =
-            plan.lowered.scratch_end().map_or(Ok(()), |_| workspace.scratch.reserve(plan.scratch_bytes).map(drop));
+        // Without the memory, the call fails once it has started, which tells the other ranks.
+        _ = plan.lowered.scratch_end().map(|_| workspace.scratch.reserve(plan.scratch_bytes));
         self.workspaces.push(workspace);
-        outcome
+        Ok(())
     }
 
     fn take_back(&mut self, mut workspace: Box<Workspace>) {

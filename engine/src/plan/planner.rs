@@ -126,7 +126,10 @@ impl Planner {
         // All ranks must slice alike, so the declared bound decides and not this rank's own need.
         let blocks = choice.variant.scratch_bound(&shape, &members.placement) as usize;
         let fitting = (config.scratch_bytes / blocks.max(1) / grain).max(1) * grain * lowered.recipe.parts;
-        let unsliced = if blocks == 0 || known.is_none() || collective.is_vector() { usize::MAX } else { fitting };
+        // The slices of listed blocks do not lie end to end, so only an algorithm that names one block at a time will do.
+        let is_sliceable =
+            !collective.is_vector() || collective == Collective::ReduceScatter && choice.variant.name() == "flat";
+        let unsliced = if blocks == 0 || known.is_none() || !is_sliceable { usize::MAX } else { fitting };
         let longest_part = size_class(size.bytes).div_ceil(lowered.recipe.parts) + grain;
         let has_lag = lowered.program.ops.iter().any(|op| op.lag > 0);
         let lent_from = if lowered.uses_node { config.min_pull } else { usize::MAX };
@@ -154,7 +157,7 @@ impl Planner {
             short_below,
             simple_below: if is_simple { short_below } else { 0 },
             unsliced,
-            slice: if collective.is_elementwise() { fitting } else { fitting.min(chunk) },
+            slice: if collective.is_elementwise() || collective.is_vector() { fitting } else { fitting.min(chunk) },
             scratch_bytes: longest_part.saturating_mul(blocks).min(config.scratch_bytes),
         });
         provide(&plan)?;

@@ -1,5 +1,6 @@
 //! A plan bound to one call's counts and buffers.
 
+use super::marks::sums_of;
 use super::size::{Size, listed_blocks};
 use super::{Instruction, Mark, Plan};
 use crate::call::{Call, Memory, Reduction, UserOperator};
@@ -15,7 +16,7 @@ use std::sync::Arc;
 #[derive(Clone, Copy)]
 pub(crate) struct Run<'a> {
     pub(crate) plan: &'a Rc<Plan>,
-    /// As long as the plan needs. A call in several passes has a second table, for its last pass.
+    /// As long as the plan needs. A call in several passes has more: see [`Run::marks_of_pass`].
     pub(crate) marks: &'a [usize],
     /// The schedule's input and output, and their patterns if they have gaps.
     pub(crate) buffers: [*mut u8; 2],
@@ -38,7 +39,7 @@ impl<'a> Run<'a> {
         call: &Call<'a>,
         size: Size,
         members: &Members,
-        marks: &'a mut [usize],
+        marks: &'a mut Vec<usize>,
     ) -> Result<Self> {
         let (recipe, bytes) = (&plan.lowered.recipe, size.bytes);
         let (mut memory, mut patterns) = ([call.input, call.output], call.patterns);
@@ -48,10 +49,11 @@ impl<'a> Run<'a> {
             (memory[0], patterns[0]) = (memory[1], patterns[1]);
         }
         if !plainly_fits(memory, needs) || patterns[0].is_some() | patterns[1].is_some() {
-            examine(plan, call, needs, size.listed.map(|_| &*marks), members)?;
+            examine(plan, call, needs, size.listed.map(|_| &marks[..]), members)?;
         }
         let marks = match bytes <= plan.unsliced {
             true => recipe.fill(marks, bytes, plan.grain),
+            false if size.listed.is_some() => fill_listed_passes(plan, marks, bytes, members.size()),
             false => fill_passes(plan, marks, bytes),
         };
         Ok(Self {
@@ -95,9 +97,15 @@ impl<'a> Run<'a> {
         self.patterns[0].is_none() & self.patterns[1].is_none()
     }
 
-    /// Whether its data is one vector, and not a block for each rank.
-    pub(crate) fn is_elementwise(&self) -> bool {
-        self.plan.sides.collective.is_elementwise()
+    /// Equal blocks have one table for the full slices and one for the last. Listed blocks have one for each pass.
+    pub(crate) fn marks_of_pass(&self, pass: u64) -> &'a [usize] {
+        let table = if self.plan.sides.collective.is_vector() { pass } else { u64::from(pass + 1 == self.passes().0) };
+        &self.marks[table as usize * self.plan.lowered.marks()..]
+    }
+
+    /// Whether it has an equal block for each rank, and not one vector or listed blocks.
+    pub(crate) fn has_equal_blocks(&self) -> bool {
+        !self.plan.sides.collective.is_elementwise() && !self.plan.sides.collective.is_vector()
     }
 
     /// The bytes that the caller's input and output have for certain, from their starts.
@@ -161,6 +169,28 @@ fn fill_passes<'a>(plan: &Plan, marks: &'a mut [usize], bytes: usize) -> &'a [us
     recipe.fill(full, plan.slice, plan.grain);
     recipe.fill(last, (bytes - 1) % plan.slice + 1, plan.grain);
     &marks[..2 * recipe.marks()]
+}
+
+/// Fills a table for each pass of a reduce-scatter, in which every block is cut down to its share of that slice.
+///
+/// In place, a pass writes its slice of the result over bytes that lie no further into their own blocks, and so have
+/// been read by the end of that pass.
+#[cold]
+fn fill_listed_passes<'a>(plan: &Plan, marks: &'a mut Vec<usize>, bytes: usize, ranks: usize) -> &'a [usize] {
+    let (recipe, passes) = (&plan.lowered.recipe, bytes.div_ceil(plan.slice));
+    marks.resize(marks.len().max(passes * recipe.marks()), 0);
+    // Backwards, since the first table has the whole blocks until its own turn.
+    for pass in (0..passes).rev() {
+        marks.copy_within(..recipe.given, pass * recipe.marks());
+        let (table, mut whole, mut total) = (&mut marks[pass * recipe.marks()..], 0, 0);
+        for sum in &mut table[sums_of(0, ranks)..][1..=ranks] {
+            let block = *sum - std::mem::replace(&mut whole, *sum);
+            total += block.saturating_sub(pass * plan.slice).min(plan.slice);
+            *sum = total;
+        }
+        recipe.fill(table, plan.slice, plan.grain);
+    }
+    &marks[..passes * recipe.marks()]
 }
 
 /// Whether the buffers are long enough, and apart at first sight.

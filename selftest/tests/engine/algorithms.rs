@@ -1,11 +1,11 @@
 //! Every algorithm gives right results, whatever the link does.
 
-use crate::{SMALL, faults, open, settle};
+use crate::{SMALL, faults, forced, open, pass, settle, simulate};
 use allhands_coll::checker::sweep::random_placement;
 use allhands_coll::shape::Collective;
 use allhands_engine::engine::Config;
 use allhands_engine::team::simulation::Simulation;
-use allhands_selftest::Effort;
+use allhands_selftest::{Case, Effort};
 use fastrand::Rng;
 
 /// The seed decides the number of ranks, their seats and order, the network and the cases.
@@ -47,6 +47,18 @@ fn on_inter_teams() {
 #[test]
 fn with_default_rings() {
     [4, 5, 14].into_iter().for_each(|seed| exercise(seed, &Config::default(), Effort::QUICK, false));
+}
+
+/// In place, the result of one pass lies over blocks whose later slices are still to be read.
+#[test]
+fn a_reduce_scatter_with_uneven_counts_is_sliced() {
+    for (seed, nodes) in (0..).zip(["AA", "AAAAA", "ABC", "AABB"]) {
+        let job = simulate(seed, nodes, faults(seed), &Config::default().minimal());
+        for seed in 0..12 {
+            let case = forced(Collective::ReduceScatter, "flat", 400 + 200 * seed as usize);
+            pass(&job.ranks, &Case { in_place: seed % 4 > 0, seed, ..case });
+        }
+    }
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! The description of a collective call, and its translation for the engine.
 
-use crate::{AnyBitPattern, Blocks, Error, Input, Mode, Order, Output, Result};
+use crate::{AnyBitPattern, Blocks, Error, Input, Mode, Order, Output, Result, Strides};
 use allhands_coll::shape::{Collective, Holds, Shape};
 use allhands_engine::call::{self, Irregular, Memory, ROOT_BYSTANDER, ROOT_SELF, Reduction};
 use allhands_engine::engine::Members;
+use allhands_engine::strides;
 use std::marker::PhantomData;
 
 /// The root of a rooted call. A `usize` converts to [`Root::Rank`].
@@ -46,7 +47,7 @@ pub struct Call<'a, T, I, O> {
     pub(crate) element: PhantomData<fn(T) -> T>,
 }
 
-impl<T, I, O> Call<'_, T, I, O> {
+impl<'a, T, I, O> Call<'a, T, I, O> {
     /// Sets how far the call synchronises before data moves. All ranks must give the same.
     pub fn entry(mut self, mode: Mode) -> Self {
         self.arguments.shape.entry = mode;
@@ -64,6 +65,18 @@ impl<T, I, O> Call<'_, T, I, O> {
         self.arguments.shape.order = order;
         self
     }
+
+    /// Reads only these elements of the input. A call that reduces takes no strides, and a bcast has only an output.
+    pub fn input_strides(mut self, strides: &'a Strides<T>) -> Self {
+        self.arguments.strides[0] = Some(&strides.0);
+        self
+    }
+
+    /// Uses only these elements of the output. A call that reduces takes no strides.
+    pub fn output_strides(mut self, strides: &'a Strides<T>) -> Self {
+        self.arguments.strides[1] = Some(&strides.0);
+        self
+    }
 }
 
 /// All of a call but its buffers.
@@ -73,12 +86,19 @@ pub(crate) struct Arguments<'a> {
     pub(crate) root: Root,
     pub(crate) reduction: Reduction<'a>,
     pub(crate) blocks: [Option<Blocks<'a>>; 2],
+    strides: [Option<&'a strides::Strides>; 2],
 }
 
 impl Arguments<'_> {
     #[inline(always)]
     pub(crate) fn new(collective: Collective) -> Self {
-        Self { shape: Shape::new(collective), root: Root::Rank(0), reduction: Reduction::None, blocks: [None; 2] }
+        Self {
+            shape: Shape::new(collective),
+            root: Root::Rank(0),
+            reduction: Reduction::None,
+            blocks: [None; 2],
+            strides: [None; 2],
+        }
     }
 
     /// Works out the counts, and passes the engine's form of the call to `drive`.
@@ -100,6 +120,20 @@ impl Arguments<'_> {
         let is_root = root == ROOT_SELF || !is_inter && root == members.rank;
         let [reads, writes] = collective.buffers(is_root, !is_inter || root < ROOT_BYSTANDER, members.rank == 0);
 
+        // From here on, a buffer's length is the number of its elements that the call uses.
+        let (mut lengths, mut patterns) = ([input.len(), output.len()], [None; 2]);
+        let is_used =
+            if I::IN_PLACE { [false, writes.or(reads).is_some()] } else { [reads.is_some(), writes.is_some()] };
+        for (side, name) in [(0, "input"), (1, "output")] {
+            let Some(strides) = self.strides[side] else { continue };
+            let pattern = strides.pattern(collective, side == 0, size_of::<T>())?;
+            (lengths[side], patterns[side]) = match is_used[side] {
+                false => (0, None),
+                true if strides.span() <= lengths[side] => (strides.count(), pattern),
+                true => return Err(beyond(collective, name, lengths[side], strides.span())),
+            };
+        }
+
         let count = |holds, name, length: usize| match holds {
             Some(Holds::Many) if collective.is_vector() => Ok(None),
             Some(Holds::Many) => match members.partners().len() {
@@ -109,29 +143,28 @@ impl Arguments<'_> {
             holds => Ok(holds.map(|_| length)),
         };
         let (read, written) = match I::IN_PLACE {
-            true => (
-                None,
-                count(if reads == Some(Holds::Many) { reads } else { writes.or(reads) }, "output", output.len())?,
-            ),
-            false => (count(reads, "input", input.len())?, count(writes, "output", output.len())?),
+            true => {
+                (None, count(if reads == Some(Holds::Many) { reads } else { writes.or(reads) }, "output", lengths[1])?)
+            }
+            false => (count(reads, "input", lengths[0])?, count(writes, "output", lengths[1])?),
         };
         let counts = [read.or(written).unwrap_or(0), written.or(read).unwrap_or(0)];
         if counts[0] != counts[1] && (!is_inter || collective.is_elementwise()) {
-            return Err(unequal(collective, input.len(), output.len(), counts));
+            return Err(unequal(collective, lengths[0], lengths[1], counts));
         }
         let blocks = |side: usize| self.blocks[side].map_or(call::Blocks::Equal(counts[side]), |blocks| blocks.0);
         let irregular = (collective.is_vector() || counts[0] != counts[1])
             .then(|| Irregular { input: blocks(0), output: blocks(1) });
         drive(&call::Call {
-            patterns: [None; 2],
             shape: Shape { root, ..self.shape },
             in_place: I::IN_PLACE,
-            input: Memory { start: input.as_ptr().cast_mut().cast(), bytes: size_of_val(input) },
-            output: Memory { bytes: size_of_val(output), start: output.as_mut_ptr().cast() },
+            input: Memory { start: input.as_ptr().cast_mut().cast(), bytes: lengths[0] * size_of::<T>() },
+            output: Memory { bytes: lengths[1] * size_of::<T>(), start: output.as_mut_ptr().cast() },
             element_bytes: size_of::<T>(),
             count: counts[0],
             irregular: irregular.as_ref(),
             reduction: self.reduction,
+            patterns,
         })
     }
 }
@@ -147,4 +180,9 @@ fn uneven(collective: Collective, name: &str, length: usize, ranks: usize) -> Er
 fn unequal(collective: Collective, input: usize, output: usize, [read, written]: [usize; 2]) -> Error {
     let fault = if written < read { "short" } else { "long" };
     Error::argument(format_args!("{collective}: an output of {output} elements is too {fault} for an input of {input}"))
+}
+
+#[cold]
+fn beyond(collective: Collective, name: &str, length: usize, span: usize) -> Error {
+    Error::argument(format_args!("{collective}: the {name} has {length} elements, but its strides span {span}"))
 }

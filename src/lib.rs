@@ -23,7 +23,7 @@
 //! | persistent | [`Team::persist`] | owned |
 //!
 //! Floating-point reductions give the same bits whatever the algorithm, transport or placement: see [`Order`].
-//! For one-sided puts, gets and atomics, see [`Window`].
+//! For buffers with gaps, see [`Strides`]. For one-sided puts, gets and atomics, see [`Window`].
 
 mod buffers;
 mod call;
@@ -33,6 +33,7 @@ mod init;
 mod persistent;
 mod registered;
 mod request;
+mod strides;
 mod team;
 mod window;
 mod window_transfer;
@@ -51,6 +52,7 @@ pub use num_complex::Complex;
 pub use persistent::Persistent;
 pub use registered::{Registered, Unregistered};
 pub use request::{Request, Scope, scope};
+pub use strides::Strides;
 pub use team::{SendTeam, Team};
 pub use window::Window;
 pub use window_transfer::Transfer;

@@ -57,6 +57,8 @@ typedef struct ah_request_handle *ah_request;
 typedef struct ah_window_handle *ah_window;
 /* The registration of a buffer with the network. */
 typedef struct ah_buffer_handle *ah_buffer;
+/* Which elements of a buffer with gaps a collective uses. */
+typedef struct ah_strides_handle *ah_strides;
 
 /* ---- Starting and ending ---- */
 
@@ -160,6 +162,20 @@ int ah_op_create(ah_op_function function, void *context, ah_type type, int commu
 /* Sets `*op` to 0. Unfinished and persistent calls go on using its function and context. */
 int ah_op_free(ah_op *op);
 
+/* ---- Buffers with gaps ----
+ *
+ * A collective that does not reduce takes strides for either buffer, in its options. It then behaves as if the buffer
+ * held only those elements, side by side: its counts and displacements count them. It makes no copy of the buffer, and
+ * does not touch the other elements. Ranks may differ in their strides. The one buffer of ah_bcast is an output.
+ * The input and the output may interleave, but must share no element. */
+
+/* Takes a count and a stride for each of `axes` axes, in elements of the size of `type`. The first element is the
+ * buffer's first, and the last axis varies fastest, as in nested loops. The axes may come in any order of stride, but
+ * each must step past all that those with smaller strides span. Any section or transpose of an array does. */
+int ah_strides_create(const size_t *counts, const size_t *strides, size_t axes, ah_type type, ah_strides *made);
+/* Sets `*strides` to null. Unfinished and persistent calls are not affected. */
+int ah_strides_free(ah_strides *strides);
+
 /* ---- Forms and modes ---- */
 
 enum {
@@ -184,10 +200,13 @@ typedef struct ah_options {
     int form;                  /* AH_BLOCKING, AH_NONBLOCKING or AH_PERSISTENT. */
     int entry_mode, exit_mode; /* AH_MODE_..., the same on all ranks. */
     int order;                 /* AH_ORDER_..., the same on all ranks. */
+    ah_strides input_strides;  /* Null if the buffer has no gaps. */
+    ah_strides output_strides;
 } ah_options;
 
 /* ah_options later = AH_OPTIONS(AH_NONBLOCKING, &request); */
-#define AH_OPTIONS(form, request) {sizeof(ah_options), (request), (form), AH_MODE_MINE, AH_MODE_MINE, AH_ORDER_FIXED}
+#define AH_OPTIONS(form, request) \
+    {sizeof(ah_options), (request), (form), AH_MODE_MINE, AH_MODE_MINE, AH_ORDER_FIXED, NULL, NULL}
 
 /* A null request counts as over: a non-blocking call that ends at once gives one. Waiting for or testing any request
  * advances them all. */

@@ -3,6 +3,7 @@
 use allhands_engine::{Error, Result};
 use std::ffi::c_int;
 use std::fmt::Display;
+use std::mem::MaybeUninit;
 
 /// All the addresses that Linux gives a process by default. A larger size is a negative or unset count.
 pub(crate) const MAX_BUFFER_BYTES: usize = 1 << 47;
@@ -63,35 +64,61 @@ pub(crate) fn unknown(value: impl Display, family: &str) -> Error {
     Error::argument(format_args!("{value} is not {family}"))
 }
 
-/// Reads a structure whose first member is its size. A newer header's is accepted while its new members are zero.
+/// A structure whose first member is its size.
 ///
 /// # Safety
-/// `start` is null, or points to as many bytes as its size says. Any bits are a `T`.
+/// Any bits are one.
+pub(crate) unsafe trait Growing {
+    const NAME: &str;
+    /// Its size in the first release.
+    const FIRST_BYTES: usize;
+}
+
+/// Reads a structure. What an older header's lacks is zero, and a newer header's is accepted while its new members are.
+///
+/// # Safety
+/// `start` is null, or points to as many bytes as its size says.
 #[inline(always)]
-pub(crate) unsafe fn sized<T>(name: &str, start: *const T) -> Result<Option<T>> {
+pub(crate) unsafe fn sized<T: Growing>(start: *const T) -> Result<Option<T>> {
     if start.is_null() {
         return Ok(None);
     }
     // SAFETY: the caller's promise. No more is read than the size says.
     unsafe {
         let size = start.cast::<usize>().read_unaligned();
-        if size != size_of::<T>() {
-            check_newer(name, start.cast(), size, size_of::<T>())?;
-        }
-        Ok(Some(start.read_unaligned()))
+        Ok(Some(match size {
+            _ if size == size_of::<T>() => start.read_unaligned(),
+            _ if size == T::FIRST_BYTES => padded(start, T::FIRST_BYTES),
+            _ => of_another_release(start, size)?,
+        }))
+    }
+}
+
+/// # Safety
+/// `start` points to `bytes` bytes, which are no more than a `T` has.
+#[inline(always)]
+unsafe fn padded<T: Growing>(start: *const T, bytes: usize) -> T {
+    let mut whole = MaybeUninit::<T>::zeroed();
+    // SAFETY: the caller's promise, and any bits are a `T`.
+    unsafe {
+        whole.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(start.cast(), bytes);
+        whole.assume_init()
     }
 }
 
 /// # Safety
 /// `start` points to `size` bytes, if a structure can have so many.
 #[cold]
-unsafe fn check_newer(name: &str, start: *const u8, size: usize, known: usize) -> Result<()> {
-    if !(known..=MAX_STRUCTURE_BYTES).contains(&size) {
+unsafe fn of_another_release<T: Growing>(start: *const T, size: usize) -> Result<T> {
+    let (name, known) = (T::NAME, size.min(size_of::<T>()));
+    if !(T::FIRST_BYTES..=MAX_STRUCTURE_BYTES).contains(&size) {
         return Err(Error::argument(format_args!("the options' size is {size}; set it to sizeof({name})")));
     }
     // SAFETY: the caller's promise.
-    match unsafe { std::slice::from_raw_parts(start, size) }[known..].iter().all(|&byte| byte == 0) {
-        true => Ok(()),
-        false => Err(Error::argument(format_args!("the {name} set a member that needs a newer allhands"))),
+    unsafe {
+        match std::slice::from_raw_parts(start.cast::<u8>(), size)[known..].iter().all(|&byte| byte == 0) {
+            true => Ok(padded(start, known)),
+            false => Err(Error::argument(format_args!("the {name} set a member that needs a newer allhands"))),
+        }
     }
 }

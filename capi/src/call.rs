@@ -1,9 +1,10 @@
 //! From a collective's arguments to the engine's [`Call`], and the three ways to drive it.
 
-use crate::arguments::{self, MAX_BUFFER_BYTES, array, constant, required, sized};
+use crate::arguments::{self, Growing, MAX_BUFFER_BYTES, array, constant, required, sized};
 use crate::handles::{self, Handle};
 use crate::objects::{Member, Request};
 use crate::operators::{self, Element};
+use crate::strides;
 use allhands_coll::shape::{Collective, Holds, Mode, Order, Shape};
 use allhands_engine::call::{Blocks, Call, Irregular, Memory, ROOT_BYSTANDER, ROOT_SELF, Reduction};
 use allhands_engine::engine::Members;
@@ -13,6 +14,7 @@ use std::ffi::c_int;
 use std::ptr::null;
 
 const IN_PLACE: usize = 1;
+const NO_STRIDES: [Handle; 2] = [Handle::NULL; 2];
 const ROOT_HERE: c_int = -101;
 const ROOT_OF_MY_GROUP: c_int = -102;
 
@@ -25,6 +27,14 @@ pub(crate) struct Options {
     entry_mode: c_int,
     exit_mode: c_int,
     order: c_int,
+    /// The input's and the output's.
+    strides: [Handle; 2],
+}
+
+// SAFETY: it holds only numbers and a pointer.
+unsafe impl Growing for Options {
+    const NAME: &str = "ah_options";
+    const FIRST_BYTES: usize = std::mem::offset_of!(Self, strides);
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,10 +81,10 @@ impl Arguments {
     pub(crate) unsafe fn call(self, collective: Collective, team: Handle, options: *const Options) -> Result<()> {
         let mut shape = Shape::new(collective);
         // SAFETY: the caller's promise, here and below.
-        let later = match unsafe { sized("ah_options", options) }? {
-            None => None,
+        let (later, strides) = match unsafe { sized(options) }? {
+            None => (None, NO_STRIDES),
             // SAFETY: as above.
-            Some(options) => unsafe { options.apply(&mut shape) }?,
+            Some(options) => (unsafe { options.apply(&mut shape) }?, options.strides),
         };
         shape.root = match self.root {
             0.. => self.root as u32,
@@ -98,7 +108,7 @@ impl Arguments {
         let (in_place, input, output) = self.buffers(collective)?;
         let memory = |start| Memory { start, bytes: MAX_BUFFER_BYTES };
         let (input, output, element_bytes) = (memory(input), memory(output), element.bytes);
-        let call = Call {
+        let mut call = Call {
             shape,
             in_place,
             input,
@@ -106,8 +116,21 @@ impl Arguments {
             element_bytes,
             count: self.count,
             reduction,
-            ..Call::new(shape.collective)
+            ..Call::new(collective)
         };
+        let found;
+        if strides != NO_STRIDES {
+            found = strides::find(strides)?;
+            for (side, strides) in found.iter().enumerate().filter_map(|(side, found)| Some((side, found.as_ref()?))) {
+                let pattern = strides.pattern(collective, side == 0, element_bytes)?;
+                // Where the output is AH_IN_PLACE, the two buffers have changed places.
+                let side = side ^ usize::from(self.output.addr() == IN_PLACE);
+                let memory = if side == 0 { &mut call.input } else { &mut call.output };
+                memory.bytes = strides.count() * element_bytes;
+                // With a pattern the engine would take a null buffer for MPI_BOTTOM.
+                call.patterns[side] = pattern.filter(|_| !memory.start.is_null());
+            }
+        }
 
         team.with(
             #[inline(always)]
@@ -187,6 +210,7 @@ impl Options {
         // SAFETY: the caller's promise.
         match unsafe { self.apply(&mut shape) }? {
             Some((Form::Persistent, _)) => Err(Error::argument("a put or a get cannot be persistent")),
+            _ if self.strides != NO_STRIDES => Err(Error::argument("a put or a get takes no strides; leave them null")),
             _ if shape != plain => Err(Error::argument("a put or a get has no modes and no order; leave them zero")),
             later => Ok(later.map(|(_, request)| request)),
         }

@@ -5,6 +5,7 @@
 //! it without a lock or a count of references. Any other object is cloned under the table's lock.
 
 use crate::objects::{Buffer, Member, Request, UserFunction};
+use allhands_engine::strides::Strides;
 use allhands_engine::team::Runtime;
 use allhands_engine::window::Window;
 use allhands_engine::{Error, ErrorKind, Result};
@@ -58,7 +59,14 @@ macro_rules! kinds {
     };
 }
 
-kinds!(Member = "team", Request = "request", UserFunction = "operator", Window = "window", Buffer = "buffer");
+kinds!(
+    Member = "team",
+    Request = "request",
+    UserFunction = "operator",
+    Window = "window",
+    Buffer = "buffer",
+    Strides = "ah_strides"
+);
 
 struct Slot {
     /// Written under the lock. A thread that reads its own name here wrote it, so no ordering is needed.

@@ -1,6 +1,6 @@
 //! Joining and leaving a job.
 
-use crate::arguments::{Out, constant, required, sized};
+use crate::arguments::{Growing, Out, constant, required, sized};
 use crate::boundary::enter;
 use crate::handles::{self, Handle, Object};
 use crate::objects::{Member, Request};
@@ -31,6 +31,12 @@ struct InitOptions {
     ranks: c_int,
     threads: c_int,
     reserved: c_int,
+}
+
+// SAFETY: it holds only numbers and pointers that may be null.
+unsafe impl Growing for InitOptions {
+    const NAME: &str = "ah_init_options";
+    const FIRST_BYTES: usize = size_of::<Self>();
 }
 
 impl InitOptions {
@@ -65,7 +71,7 @@ unsafe extern "C" fn ah_init(options: *const InitOptions, world: Out<Handle>) ->
         *world = Handle::NULL;
         handles::check_room()?;
         // SAFETY: the header's contract.
-        let team = unsafe { sized("ah_init_options", options)?.map_or_else(allhands::init, |options| options.join()) }?;
+        let team = unsafe { sized(options)?.map_or_else(allhands::init, |options| options.join()) }?;
         // SAFETY: at the single level the handles keep the job on this thread, as the Rust interface's types would.
         *world = Member { team: unsafe { team.internal() }.clone(), is_world: true }.into_handle();
         Ok(())

@@ -14,5 +14,6 @@ mod job;
 mod objects;
 mod operators;
 mod requests;
+mod strides;
 mod teams;
 mod windows;

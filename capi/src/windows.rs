@@ -69,7 +69,7 @@ unsafe fn transfer(
     begin: impl FnOnce(*mut u8) -> Result<Option<Pending>>,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let request = unsafe { sized("ah_options", options)?.map_or(Ok(None), |options| options.for_transfer()) }?;
+    let request = unsafe { sized(options)?.map_or(Ok(None), |options| options.for_transfer()) }?;
     let data = required("data", NonNull::new(data.cast_mut()).or((bytes == 0).then(NonNull::dangling)))?.as_ptr();
     let Some(request) = request else { return begin(data)?.map_or(Ok(()), |pending| window.wait(pending)) };
     handles::check_room()?;

@@ -14,6 +14,7 @@ mod members;
 mod notes;
 mod plan;
 mod signature;
+pub mod strides;
 pub mod team;
 mod traffic;
 pub mod way;

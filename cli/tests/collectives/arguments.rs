@@ -6,7 +6,7 @@ use allhands_coll::shape::Collective;
 use allhands_engine::call::{self, Memory};
 
 #[track_caller]
-fn refused<T>(outcome: Result<T>, parts: &[&str]) {
+pub(crate) fn refused<T>(outcome: Result<T>, parts: &[&str]) {
     let error = outcome.err().expect("the call is refused");
     assert_eq!(error.kind(), ErrorKind::Argument, "{error}");
     assert_mentions(error, parts);

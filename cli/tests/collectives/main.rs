@@ -10,6 +10,7 @@ mod operators;
 mod rdma;
 mod resources;
 mod settings;
+mod strides;
 #[path = "../support/mod.rs"]
 mod support;
 mod teams;

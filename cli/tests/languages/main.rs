@@ -62,6 +62,13 @@ fn every_collective_works_in_every_form() {
 }
 
 #[test]
+fn buffers_may_have_gaps() {
+    let program = compile(C, "capi/tests/programs/strides.c");
+    passes(3, Job::new(3), &[&program]);
+    passes(4, Job::on("ABAB"), &[&program]);
+}
+
+#[test]
 fn windows_and_registered_buffers_work() {
     let program = compile(C, "capi/tests/programs/windows.c");
     passes(3, Job::new(3), &[&program]);

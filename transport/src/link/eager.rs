@@ -169,11 +169,8 @@ impl Link {
         let (edge, length) = (&mut self.edges[id.0], HEADER_BYTES + bytes);
         if matches!(edge.outgoing, Outgoing::Unused) && edge.early_sent < EARLY_PIECES {
             // SAFETY: the caller's promise. A message of no bytes may have no address.
-            return self.send_early(
-                id,
-                stamp,
-                if bytes > 0 { unsafe { std::slice::from_raw_parts(data, bytes) } } else { &[] },
-            );
+            let data = if bytes > 0 { unsafe { std::slice::from_raw_parts(data, bytes) } } else { &[] };
+            return self.send_early(id, stamp, data);
         } else if length > self.limits.max_inline.min(MAX_AT_ONCE) {
             // SAFETY: the caller's promise.
             return unsafe { self.send_staged(id, stamp, data, bytes) };

@@ -13,13 +13,14 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 /// The length of each buffer, by its address.
 type Buffers = BTreeMap<usize, usize>;
+/// What a thread holds while it forks: the buffers, and the copy of each for which there was memory.
+type Forking = (MutexGuard<'static, Buffers>, Vec<Option<*mut c_void>>);
 
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 static BUFFERS: Mutex<Buffers> = Mutex::new(BTreeMap::new());
 
 thread_local! {
-    /// While this thread forks: the buffers, and the copy of each for which there was memory.
-    static FORKING: RefCell<Option<(MutexGuard<'static, Buffers>, Vec<Option<*mut c_void>>)>> = const { RefCell::new(None) };
+    static FORKING: RefCell<Option<Forking>> = const { RefCell::new(None) };
 }
 
 /// A number that changes in a forked child. Asking for the pid would cost a system call.

@@ -64,7 +64,7 @@ impl InstructionSet {
     }
 }
 
-/// The body of a [`Copy`], under the same contract. All but the ends go as whole lines of the target, so that no store
+/// The body of a [`Copy`](tyalias@Copy), under the same contract. All but the ends go as whole lines of the target, so that no store
 /// straddles two lines and no line gets both kinds of store.
 #[inline(always)]
 unsafe fn copy<L: Lines, const STREAMING: bool>(from: *const u8, into: *mut u8, bytes: usize) {
@@ -131,10 +131,10 @@ pub(crate) fn claim(start: *mut u8, bytes: usize) {
 /// The most that [`short`] copies.
 pub const SHORT: usize = 2 * LINE;
 
-/// A [`Copy`] of at most [`SHORT`] bytes, with no call and no loop.
+/// A [`Copy`](tyalias@Copy) of at most [`SHORT`] bytes, with no call and no loop.
 ///
 /// # Safety
-/// As for [`Copy`].
+/// As for [`Copy`](tyalias@Copy).
 #[inline(always)]
 pub unsafe fn short(from: *const u8, into: *mut u8, bytes: usize) {
     debug_assert!(bytes <= SHORT);
@@ -153,7 +153,7 @@ pub unsafe fn short(from: *const u8, into: *mut u8, bytes: usize) {
     }
 }
 
-/// A [`Copy`] of `WIDTH` to `2 * WIDTH` bytes, as two moves that may overlap.
+/// A [`Copy`](tyalias@Copy) of `WIDTH` to `2 * WIDTH` bytes, as two moves that may overlap.
 #[inline(always)]
 pub(crate) unsafe fn both_ends<const WIDTH: usize>(from: *const u8, into: *mut u8, bytes: usize) {
     // SAFETY: both moves lie within `bytes`.
@@ -163,7 +163,7 @@ pub(crate) unsafe fn both_ends<const WIDTH: usize>(from: *const u8, into: *mut u
     }
 }
 
-/// A [`Copy`] of `WIDTH` bytes, through the widest registers that the caller was compiled for.
+/// A [`Copy`](tyalias@Copy) of `WIDTH` bytes, through the widest registers that the caller was compiled for.
 #[inline(always)]
 pub(crate) unsafe fn exactly<const WIDTH: usize>(from: *const u8, into: *mut u8) {
     // SAFETY: the array needs no alignment, and may hold a structure's padding.

@@ -142,7 +142,9 @@ impl Progress {
         let mut nap = LONGEST_NAP;
         while !self.is_stopping.load(Relaxed) {
             std::thread::park_timeout(nap);
-            nap = if self.has_work() && self.step() { SHORTEST_NAP } else { LONGEST_NAP.min(2 * nap) };
+            // Only an unfinished call is worth the program's core, and not an answer to the network.
+            let is_urgent = self.has_work() && self.step() && IS_BUSY.load(Relaxed);
+            nap = if is_urgent { SHORTEST_NAP } else { LONGEST_NAP.min(2 * nap) };
             if !self.has_work() {
                 self.is_helper_asleep.store(true, Relaxed);
                 self.heavy_fence();

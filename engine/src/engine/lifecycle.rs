@@ -150,7 +150,8 @@ impl Engine {
             Phase::Open => unsafe { self.start_slowly(id, &Call::new(Collective::Barrier), Purpose::Free, 0) },
         };
         self.channels[id.0].phase = Phase::Closing;
-        started
+        // Without its barrier nothing shows that the peers have read what it sent, so its lane must never be reused.
+        started.inspect_err(|error| self.poison(id.0, error.clone()))
     }
 
     /// Gives up the right to name a channel. It closes in the background, after the calls that it still has.

@@ -9,6 +9,7 @@ mod driver;
 mod frame;
 mod needs;
 mod operand;
+mod round;
 mod step;
 mod stopwatch;
 mod target;

@@ -169,7 +169,8 @@ fn an_inter_team_that_disagrees_on_the_root_is_shown_both_roots() {
 fn a_wait_of_under_half_a_second_sends_nothing() {
     let mut stage = Stage::new(0, "abc", &Config::default());
     let barrier = Call(Arguments::new(Barrier, 0));
-    stage = stage.script(|_| vec![barrier]);
+    // An edge's first pieces travel as control messages, and then it asks for its lane.
+    stage = stage.script(|_| vec![barrier; 3]);
     stage.play(1000);
     let controls = |stage: &Stage| stage.simulation.fabric.edges().iter().map(|edge| edge.2.controls).sum::<u64>();
     let before = controls(&stage);

@@ -17,9 +17,6 @@ use std::ptr::null_mut;
 /// The most of its ring that a rank makes ready for its next call. More gained nothing.
 const MAX_PREPARED_BYTES: usize = 32 << 10;
 
-/// A short call that only receives any more is held up at most this often before it looks ahead.
-const TRIES_IN_ORDER: u8 = 32;
-
 /// How long [`Executor::advance`] may wait for a piece.
 #[derive(Clone, Copy)]
 pub(crate) struct Patience {
@@ -40,8 +37,6 @@ pub(crate) struct Executor {
     /// The instructions of the current round, if it is run side by side.
     pub(super) round: Range<usize>,
     pub(super) workspace: Option<Box<Workspace>>,
-    /// Counts the times that a short call was held up.
-    held_up: u8,
     pub(super) stopwatch: Stopwatch,
 }
 
@@ -49,16 +44,7 @@ impl Executor {
     pub(crate) fn new(id: u64, lane: Lane, lane_bytes: usize) -> Self {
         let (edges, eager_limit) = (Default::default(), eager_limit(lane_bytes));
         let ports = Ports { id, lane, lane_bytes, eager_limit, edges, lent_near: None, has_lent_far: false };
-        Self {
-            ports,
-            pieces: 0,
-            pass: 0,
-            next: 0,
-            round: 0..0,
-            workspace: None,
-            held_up: 0,
-            stopwatch: Stopwatch::default(),
-        }
+        Self { ports, pieces: 0, pass: 0, next: 0, round: 0..0, workspace: None, stopwatch: Stopwatch::default() }
     }
 
     /// Frees the scratch of a call that failed, once the network cannot touch it any more.
@@ -108,7 +94,9 @@ impl Executor {
                     };
                     match stop? {
                         Stop::End => break,
-                        Stop::HeldUp if !patience.looks_ahead || !self.should_look_ahead(run) => return Ok(false),
+                        Stop::HeldUp if !patience.looks_ahead || lowered.round_of(self.next).end == self.next + 1 => {
+                            return Ok(false);
+                        }
                         Stop::HeldUp | Stop::Long => {}
                     }
                 }
@@ -126,14 +114,6 @@ impl Executor {
         }
         self.next = 0;
         Ok(true)
-    }
-
-    /// Whether a short call that is held up gains by looking past the piece that holds it. It does if it has more to
-    /// send. Otherwise that matters only where a peer waits for its piece to be taken, which can bear some delay.
-    fn should_look_ahead(&mut self, run: &Run) -> bool {
-        self.held_up = self.held_up.wrapping_add(1);
-        let is_due = self.next < run.plan.lowered.sends_end || self.held_up.is_multiple_of(TRIES_IN_ORDER);
-        is_due && run.plan.lowered.round_of(self.next).end > self.next + 1
     }
 
     /// Whether the oldest call will send no more.

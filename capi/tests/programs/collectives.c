@@ -103,7 +103,14 @@ static void constants(void) {
         EXPECT(ops[i] == 201 + i);
         REFUSED(op_names[i], ah_allreduce(world, input, output, 1, i < 10 ? AH_F32_I32 : AH_I8, ops[i], NULL));
     }
-    EXPECT(sizeof(ah_options) == 32 && sizeof(ah_init_options) == 40);
+    EXPECT(offsetof(ah_options, input_strides) == 32 && sizeof(ah_options) == 48 && sizeof(ah_init_options) == 40);
+
+    /* A program that was compiled against the first release gives that size, and has something else after it. */
+    ah_options first = AH_OPTIONS(AH_BLOCKING, NULL);
+    first.size = 32, first.input_strides = first.output_strides = (ah_strides)&first;
+    int32_t one = 1, sum = 0;
+    OK(ah_allreduce(world, &one, &sum, 1, AH_I32, AH_SUM, &first));
+    EXPECT(sum == ranks);
 }
 
 struct digits {

@@ -7,6 +7,7 @@ use super::Seat;
 use super::hierarchy::Hierarchy;
 use crate::shape::Rank;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -25,13 +26,13 @@ pub(super) struct Seating {
 }
 
 struct Known {
-    by_digest: FxHashMap<u64, Arc<Seating>>,
+    /// Not a hash map, whose table a leak checker takes for lost, since it points into the middle of it.
+    by_digest: BTreeMap<u64, Arc<Seating>>,
     made: u64,
     new_ranks: usize,
 }
 
-static KNOWN: Mutex<Known> =
-    Mutex::new(Known { by_digest: FxHashMap::with_hasher(FxBuildHasher), made: 0, new_ranks: 0 });
+static KNOWN: Mutex<Known> = Mutex::new(Known { by_digest: BTreeMap::new(), made: 0, new_ranks: 0 });
 
 impl Seating {
     pub(super) fn shared(mut seats: Vec<Seat>) -> Arc<Self> {

@@ -93,10 +93,9 @@ impl Launcher {
         Ok(Identity { host: card.container.host_name, pid: card.pid })
     }
 
-    /// Asks the launcher, if there is one, to end the whole job, and ends this process with `status`.
-    pub fn abort(&self, status: i32) -> ! {
+    /// Asks the launcher, if there is one, to end the whole job with `status`.
+    pub fn abort(&self, status: i32) {
         self.archive.abort(status);
-        std::process::exit(status)
     }
 
     /// Tells the launcher that this rank has ended in good order: most take an exit without this for a crash.

@@ -117,6 +117,13 @@ impl Node {
         self.members[index].is_dead.store(true, Ordering::Release);
     }
 
+    /// What [marks this rank dead](Node::mark_dead), for use when its view is out of reach.
+    pub fn killer(&self) -> impl Fn() + Send + use<> {
+        let (members, index) = (self.members.clone(), self.index);
+        // Release pairs with the Acquire in `is_alive`.
+        move || members[index].is_dead.store(true, Ordering::Release)
+    }
+
     /// Whether every rank of the node can [`pull`](Node::pull) from every other.
     #[inline]
     pub fn can_pull(&self) -> bool {

@@ -179,7 +179,10 @@ fn signals_do_not_disturb_start_up() {
 
 #[test]
 fn abort_tells_the_launcher() {
-    as_child(|_| join().unwrap().launcher.abort(7));
+    as_child(|_| {
+        join().unwrap().launcher.abort(7);
+        std::process::exit(7)
+    });
     let rank = launch("processes::abort_tells_the_launcher", 1, &[]).remove(0);
     assert_eq!((rank.status.code(), rank.requests.last().unwrap().as_str()), (Some(7), "cmd=abort exitcode=7"));
 }

@@ -8,6 +8,12 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `6 ranks on 2 nodes over shm+verbs`.
+pub(crate) fn describe(world: &Team) -> String {
+    let nodes = world.engine_team().members().placement.nodes().len();
+    format!("{} on {} over {}", counted(world.size(), "rank"), counted(nodes, "node"), transport(world))
+}
+
 /// `shm`, the network's name, or both joined by `+`.
 pub(crate) fn transport(world: &Team) -> String {
     let team = world.engine_team();

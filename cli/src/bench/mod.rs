@@ -2,11 +2,11 @@
 
 mod floor;
 mod subject;
+mod table;
 mod timing;
 mod window;
 
 use crate::internal::Internal;
-use crate::words::transport;
 use allhands::Team;
 use allhands_coll::algorithms::{Variant, variants};
 use allhands_coll::shape::{Collective, Holds, Shape};
@@ -14,10 +14,10 @@ use allhands_engine::call::{Blocks, Call, Irregular, Reduction};
 use allhands_transport::settings::parse_bytes;
 use anyhow::{Result, ensure};
 use floor::Floor;
-use std::io::{self, Write};
 use std::process::ExitCode;
 use subject::{Form, Subject};
-use timing::Case;
+use table::{Row, Table};
+use timing::{Case, Timing};
 use window::Access;
 
 /// The most that one rank's buffer may take.
@@ -38,7 +38,7 @@ pub(crate) struct Arguments {
     /// After the default algorithm, time every other in alternating samples
     #[arg(long)]
     every_algorithm: bool,
-    /// Print comma-separated values
+    /// Print comma-separated values, without the header lines, the bandwidth and the spread
     #[arg(long)]
     csv: bool,
 }
@@ -84,31 +84,31 @@ pub(crate) fn main(arguments: Arguments) -> Result<ExitCode> {
         MAX_BUFFER_BYTES / blocks
     );
 
-    let table = Table { is_csv: arguments.csv, is_printer: world.rank() == 0, transport: transport(&world) };
-    table.line(["collective", "bytes", "algorithm", "transport", "microseconds", "floor_microseconds"])?;
+    let table = Table::start(&world, arguments.csv)?;
     let (team, mut floor) = (world.duplicate()?, Floor::new(&world)?);
     let sizes = std::iter::successors(Some(min_bytes), |&bytes| (bytes < max_bytes).then(|| max_bytes.min(bytes * 8)));
     for group in collectives.chunk_by(|one, other| one.0 == other.0) {
-        let collective = group[0].0;
+        let (collective, blocks) = (group[0].0, if has_blocks(&group[0]) { world.size() } else { 1 });
         for count in sizes.clone().map(|bytes| bytes / 8).take(if collective == Collective::Barrier { 1 } else { !0 }) {
             let count = if collective == Collective::Barrier { 0 } else { count };
             let mut subjects =
                 group.iter().map(|it| Subject::new(&team, collective, it.1, count)).collect::<Result<Vec<_>, _>>()?;
             let default = default_algorithm(&team, collective, count)?;
             let cases = cases(&team, &subjects, arguments.every_algorithm);
-            let (seconds, floor) = timing::measure((&world, &team), &mut subjects, &cases, count * 8, floor.as_mut())?;
+            let (timings, floor) = timing::measure((&world, &team), &mut subjects, &cases, count * 8, floor.as_mut())?;
             team.engine_team().runtime().with(|engine| engine.force(team.engine_team().channel(), collective, None));
-            for (case, seconds) in cases.iter().zip(seconds) {
+            for (case, timing) in cases.iter().zip(timings) {
                 let name = subjects[case.subject].form.name(collective);
-                table.row(&name, count * 8, &case.forced.unwrap_or(default).to_string(), seconds, floor)?;
+                let algorithm = &case.forced.unwrap_or(default).to_string();
+                table.row(Row { name: &name, bytes: count * 8, blocks, algorithm, timing, floor })?;
             }
         }
     }
     for access in accesses {
         for count in sizes.clone().map(|bytes| bytes / 8) {
             let (seconds, floor) = window::measure(&world, access, count, floor.as_mut())?;
-            let (name, method) = access.labels();
-            table.row(name, count * 8, method, seconds, floor)?;
+            let ((name, algorithm), timing) = (access.labels(), Timing::of_a_pair(seconds));
+            table.row(Row { name, bytes: count * 8, blocks: 1, algorithm, timing, floor })?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -144,30 +144,4 @@ fn default_algorithm(team: &Team, collective: Collective, count: usize) -> Resul
         ..Call::new(collective)
     };
     Ok(team.engine_team().runtime().with(|engine| engine.choice(team.engine_team().channel(), &call))?.variant)
-}
-
-/// Rank 0's output.
-struct Table {
-    is_csv: bool,
-    is_printer: bool,
-    transport: String,
-}
-
-impl Table {
-    fn row(&self, name: &str, bytes: usize, algorithm: &str, seconds: f64, floor: Option<f64>) -> io::Result<()> {
-        let micro = |seconds: f64| format!("{:.3}", seconds * 1e6);
-        let floor = floor.map(micro).unwrap_or_default();
-        self.line([name, &bytes.to_string(), algorithm, &self.transport, &micro(seconds), &floor])
-    }
-
-    fn line(&self, cells: [&str; 6]) -> io::Result<()> {
-        let [name, bytes, algorithm, transport, time, floor] = cells;
-        match self.is_csv {
-            _ if !self.is_printer => Ok(()),
-            true => writeln!(io::stdout(), "{}", cells.join(",")),
-            false => {
-                writeln!(io::stdout(), "{name:25} {bytes:>10}  {algorithm:28} {transport:13} {time:>12} {floor:>19}")
-            }
-        }
-    }
 }

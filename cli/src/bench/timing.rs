@@ -3,7 +3,7 @@
 use super::floor::Floor;
 use super::subject::Subject;
 use crate::internal::Internal;
-use allhands::{InPlace, Op, Team};
+use allhands::{Op, Team};
 use allhands_coll::algorithms::Variant;
 use anyhow::{Result, bail};
 use std::hint::black_box;
@@ -21,11 +21,36 @@ pub(super) struct Case {
     pub(super) forced: Option<Variant>,
 }
 
+/// The seconds of a call.
+#[derive(Clone, Copy)]
+pub(super) struct Timing {
+    /// On the rank where it took longest.
+    pub(super) slowest: f64,
+    /// On the rank where it took least, if every rank has a time of its own.
+    pub(super) fastest: Option<f64>,
+}
+
+impl Timing {
+    /// Compares every rank's own seconds.
+    pub(super) fn across(world: &Team, seconds: f64) -> Result<Self> {
+        Ok(Self { slowest: slowest(world, seconds)?, fastest: Some(world.allreduce_value(seconds, Op::Min)?) })
+    }
+
+    /// Two ranks that take turns have one time between them.
+    pub(super) fn of_a_pair(seconds: f64) -> Self {
+        Self { slowest: seconds, fastest: None }
+    }
+
+    /// The sample in which the slowest rank took its median time.
+    pub(super) fn median(mut samples: Vec<Self>) -> Self {
+        samples.sort_by(|one, other| one.slowest.total_cmp(&other.slowest));
+        samples[samples.len() / 2]
+    }
+}
+
 /// The seconds of the slowest rank.
 pub(super) fn slowest(world: &Team, seconds: f64) -> Result<f64> {
-    let mut seconds = [seconds];
-    world.allreduce(InPlace, &mut seconds, Op::Max)?;
-    Ok(seconds[0])
+    Ok(world.allreduce_value(seconds, Op::Max)?)
 }
 
 pub(super) fn median(mut samples: Vec<f64>) -> f64 {
@@ -45,7 +70,7 @@ fn check(world: &Team, subject: &mut Subject, root: usize, round: usize) -> Resu
 }
 
 /// The mean seconds of a call. A large result is checked after every call, a small one after every sample.
-fn sample(world: &Team, subject: &mut Subject, bytes: usize, calls: usize, round: usize) -> Result<f64> {
+fn sample(world: &Team, subject: &mut Subject, bytes: usize, calls: usize, round: usize) -> Result<Timing> {
     let (roots, mut spent) = (subject.roots, 0.0);
     if bytes <= SMALL_BYTES {
         for root in 0..roots {
@@ -80,7 +105,7 @@ fn sample(world: &Team, subject: &mut Subject, bytes: usize, calls: usize, round
             check(world, subject, root, round)?;
         }
     }
-    Ok(slowest(world, spent)? / calls as f64)
+    Timing::across(world, spent / calls as f64)
 }
 
 /// The median seconds of each case, and of the floor. `world` keeps the ranks in step, and `team` is the subjects'.
@@ -90,7 +115,7 @@ pub(super) fn measure(
     cases: &[Case],
     bytes: usize,
     mut floor: Option<&mut Floor>,
-) -> Result<(Vec<f64>, Option<f64>)> {
+) -> Result<(Vec<Timing>, Option<f64>)> {
     let collective = subjects[0].collective;
     let mut run = |case: &Case, calls, round| {
         if cases.iter().any(|case| case.forced.is_some()) {
@@ -105,7 +130,7 @@ pub(super) fn measure(
     let mut calls = Vec::new();
     for case in cases {
         run(case, 2, 0)?;
-        calls.push(((SAMPLE_SECONDS / run(case, 4, 5)?) as usize).clamp(2, 2000));
+        calls.push(((SAMPLE_SECONDS / run(case, 4, 5)?.slowest) as usize).clamp(2, 2000));
     }
     let (mut seconds, mut floors) = (vec![Vec::new(); cases.len()], Vec::new());
     for round in 0..SAMPLES {
@@ -117,5 +142,5 @@ pub(super) fn measure(
             floors.push(slowest(world, floor.sample(collective.is_rooted()))?);
         }
     }
-    Ok((seconds.into_iter().map(median).collect(), floor.map(|_| median(floors))))
+    Ok((seconds.into_iter().map(Timing::median).collect(), floor.map(|_| median(floors))))
 }

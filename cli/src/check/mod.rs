@@ -13,7 +13,7 @@ use allhands_coll::shape::Collective;
 use allhands_selftest::{Effort, Failure, Fault};
 use anyhow::{Result, bail};
 
-use crate::words::{counted, transport};
+use crate::words::{counted, describe};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -47,6 +47,12 @@ pub(crate) fn main(Arguments { quick, seed }: Arguments) -> Result<ExitCode> {
     }
     report.section("windows", || Ok(windows::run(&world, seed, quick)?))?;
 
+    if world.size() == 1 {
+        report.line(format_args!(
+            "no transport was checked, since one rank sends nothing; try `allhands run -n 4 --nodes 2 allhands check`, \
+             or start it with your launcher on several nodes"
+        ))?;
+    }
     let Report { sections, failed, .. } = report;
     match failed {
         0 => report.line(format_args!("all {sections} sections passed in {:.1} s", start.elapsed().as_secs_f64()))?,
@@ -55,12 +61,6 @@ pub(crate) fn main(Arguments { quick, seed }: Arguments) -> Result<ExitCode> {
     // A rank that fails ends the job, so none leaves before the report is out.
     world.barrier()?;
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// `6 ranks on 2 nodes over shm+verbs`.
-fn describe(world: &Team) -> String {
-    let nodes = world.engine_team().members().placement.nodes().len();
-    format!("{} on {} over {}", counted(world.size(), "rank"), counted(nodes, "node"), transport(world))
 }
 
 fn collectives(team: &Team, collectives: &[Collective], seed: u64, effort: Effort) -> Verdict {

@@ -39,6 +39,20 @@ fn forms_and_mixed_transports_are_named() {
 }
 
 #[test]
+fn the_table_has_the_shape_of_the_job_the_bandwidth_and_the_spread() {
+    let job = ["-n", "3", "--nodes", "2", "--transport", "ofi:tcp"];
+    let output = bench(&job, &["--min-bytes", "64k", "--max-bytes", "64k", "allgather"]);
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(text.contains(": 3 ranks on 2 nodes over shm+ofi:tcp, 1 to 2 ranks a node\n"), "{output:?}");
+    let mut lines = text.lines().filter(|line| !line.starts_with('#')).map(str::split_whitespace);
+    let row: Vec<_> = lines.next().unwrap().zip(lines.next().unwrap()).collect();
+    let cell = |name| row.iter().find(|it| it.0 == name).unwrap().1.trim_end_matches('%').parse::<f64>().unwrap();
+    let (slowest, fastest) = (cell("microseconds"), cell("fastest_rank"));
+    assert!((cell("GB/s") - 3.0 * 65536.0 / slowest / 1e3).abs() < 0.002, "{text}");
+    assert!(fastest <= slowest && (cell("spread") - 100.0 * (1.0 - fastest / slowest)).abs() < 0.6, "{text}");
+}
+
+#[test]
 fn bad_arguments_are_refused_with_the_mend() {
     for (arguments, mend) in
         [(&["alreduce"][..], "choose from barrier"), (&["--max-bytes", "64g"], "lower --max-bytes")]

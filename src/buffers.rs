@@ -1,11 +1,13 @@
 //! What a call can read and write.
 
 use allhands_engine::call;
+use std::sync::Arc;
 
 pub(crate) mod sealed {
     /// # Safety
-    /// The elements stay where they are when `self` is moved, and live as long as it does.
+    /// The elements live as long as `self` does. Unless it is inline, they stay where they are when it is moved.
     pub unsafe trait Read<T> {
+        const IS_INLINE: bool = false;
         const IN_PLACE: bool = false;
         fn elements(&self) -> &[T];
     }
@@ -13,17 +15,18 @@ pub(crate) mod sealed {
     /// # Safety
     /// As for [`Read`].
     pub unsafe trait Write<T> {
+        const IS_INLINE: bool = false;
         fn elements_mut(&mut self) -> &mut [T];
     }
 }
 
-/// A call's input: a borrowed slice, array or `Vec`; an owned `Vec` or `Arc<[T]>`; a [`Registered`](crate::Registered) buffer, borrowed
-/// or owned; [`InPlace`]; or `()` on a rank that has none.
+/// A call's input: a borrowed slice; an array, `Vec`, boxed slice or [`Registered`](crate::Registered) buffer, borrowed
+/// or owned; an `Arc<[T]>`; [`InPlace`]; or `()` on a rank that has none.
 pub trait Input<T>: sealed::Read<T> {}
 impl<T, B: sealed::Read<T>> Input<T> for B {}
 
-/// A call's output: a mutably borrowed slice, array or `Vec`; an owned `Vec`; a [`Registered`](crate::Registered) buffer, borrowed or
-/// owned; or `()` on a rank that has none.
+/// A call's output: a mutably borrowed slice; an array, `Vec`, boxed slice or [`Registered`](crate::Registered) buffer,
+/// mutably borrowed or owned; or `()` on a rank that has none.
 pub trait Output<T>: sealed::Write<T> {}
 impl<T, B: sealed::Write<T>> Output<T> for B {}
 
@@ -68,8 +71,28 @@ macro_rules! outputs {
 
 pub(crate) use {inputs, outputs};
 
-inputs!(&[T], &[T; N] where N, &Vec<T>, Vec<T>, std::sync::Arc<[T]>);
-outputs!(&mut [T], &mut [T; N] where N, &mut Vec<T>, Vec<T>);
+inputs!(&[T], &[T; N] where N, &Vec<T>, Vec<T>, &Box<[T]>, Box<[T]>, Box<[T; N]> where N, Arc<[T]>, &Arc<[T]>);
+outputs!(&mut [T], &mut [T; N] where N, &mut Vec<T>, Vec<T>, &mut Box<[T]>, Box<[T]>, Box<[T; N]> where N);
+
+// SAFETY: it says that it is inline.
+unsafe impl<T, const N: usize> sealed::Read<T> for [T; N] {
+    const IS_INLINE: bool = true;
+
+    #[inline(always)]
+    fn elements(&self) -> &[T] {
+        self
+    }
+}
+
+// SAFETY: it says that it is inline.
+unsafe impl<T, const N: usize> sealed::Write<T> for [T; N] {
+    const IS_INLINE: bool = true;
+
+    #[inline(always)]
+    fn elements_mut(&mut self) -> &mut [T] {
+        self
+    }
+}
 
 // SAFETY: it has no elements.
 unsafe impl<T> sealed::Read<T> for InPlace {

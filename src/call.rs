@@ -1,6 +1,7 @@
 //! The description of a collective call, and its translation for the engine.
 
-use crate::{AnyBitPattern, Blocks, Error, Input, Mode, Order, Output, Result, Strides};
+use crate::data::{Staging, is_plain};
+use crate::{Blocks, Data, Error, Input, Mode, Op, Order, Output, Result, Strides};
 use allhands_coll::shape::{Collective, Holds, Shape};
 use allhands_engine::call::{self, Irregular, Memory, ROOT_BYSTANDER, ROOT_SELF, Reduction};
 use allhands_engine::engine::Members;
@@ -101,15 +102,22 @@ impl Arguments<'_> {
         }
     }
 
-    /// Works out the counts, and passes the engine's form of the call to `drive`.
+    /// Works out the counts, and passes the engine's form of the call to `drive`. Its output is in `staging`, if
+    /// the type needs that.
     #[inline(always)]
-    pub(crate) fn describe<T: AnyBitPattern, I: Input<T>, O: Output<T>, R>(
+    pub(crate) fn describe<T: Data, I: Input<T>, O: Output<T>, R>(
         &self,
         (input, output): &mut (I, O),
+        staging: &mut Staging,
         members: &Members,
         drive: impl FnOnce(&call::Call) -> Result<R>,
     ) -> Result<R> {
         let (input, output, collective) = (input.elements(), output.elements_mut(), self.shape.collective);
+        if !is_plain::<T>() && matches!(self.reduction, Reduction::Builtin(_, Op::Sum)) {
+            return Err(Error::argument(format_args!(
+                "{collective}: a sum of bools is no bool; use Op::Or, or count with integers"
+            )));
+        }
         let is_inter = members.placement.is_inter();
         let root = match self.root {
             Root::Rank(rank) if rank < ROOT_BYSTANDER as usize => rank as u32,
@@ -159,7 +167,7 @@ impl Arguments<'_> {
             shape: Shape { root, ..self.shape },
             in_place: I::IN_PLACE,
             input: Memory { start: input.as_ptr().cast_mut().cast(), bytes: lengths[0] * size_of::<T>() },
-            output: Memory { bytes: lengths[1] * size_of::<T>(), start: output.as_mut_ptr().cast() },
+            output: Memory { bytes: lengths[1] * size_of::<T>(), start: staging.place(output) },
             element_bytes: size_of::<T>(),
             count: counts[0],
             irregular: irregular.as_ref(),

@@ -1,7 +1,7 @@
 //! The collectives. Each is stated once, and gives both a [`Call`] and a blocking method of [`Team`].
 
 use crate::call::Arguments;
-use crate::{AnyBitPattern, Blocks, Call, Input, Operator, Output, Result, Root, Team};
+use crate::{Blocks, Call, Data, Input, Operator, Output, Result, Root, Team};
 use allhands_coll::shape::Collective;
 use std::marker::PhantomData;
 
@@ -13,7 +13,7 @@ impl Call<'static, u8, (), ()> {
     }
 }
 
-impl<T: AnyBitPattern, O: Output<T>> Call<'static, T, (), O> {
+impl<T: Data, O: Output<T>> Call<'static, T, (), O> {
     /// Copies the root's `data` over every other rank's.
     #[inline(always)]
     pub fn bcast(data: O, root: impl Into<Root>) -> Self {
@@ -32,7 +32,7 @@ impl Team {
 
     /// Copies the root's `data` over every other rank's.
     #[inline]
-    pub fn bcast<T: AnyBitPattern>(&self, data: &mut [T], root: impl Into<Root>) -> Result<()> {
+    pub fn bcast<T: Data>(&self, data: &mut [T], root: impl Into<Root>) -> Result<()> {
         self.run(Call::bcast(data, root))
     }
 }
@@ -44,7 +44,7 @@ macro_rules! collectives {
             $(sent: $sent:ident,)? $(received: $received:ident,)? $(op: $op:ident,)? $(root: $root:ident,)?
         );
     )*) => {
-        impl<'a, T: AnyBitPattern, I: Input<T>, O: Output<T>> Call<'a, T, I, O> {$(
+        impl<'a, T: Data, I: Input<T>, O: Output<T>> Call<'a, T, I, O> {$(
             $(#[$doc])*
             #[inline(always)]
             pub fn $name(
@@ -70,7 +70,7 @@ macro_rules! collectives {
         impl Team {$(
             $(#[$doc])*
             #[inline]
-            pub fn $name<'a, T: AnyBitPattern>(
+            pub fn $name<'a, T: Data>(
                 &self,
                 input: impl Input<T>,
                 $($sent: impl Into<Blocks<'a>>,)?

@@ -52,7 +52,7 @@ unsafe impl<T: AnyBitPattern> bytemuck::Zeroable for Located<T> {}
 // SAFETY: both fields may have any bits, and the trait allows padding.
 unsafe impl<T: AnyBitPattern> AnyBitPattern for Located<T> {}
 
-/// What reduces elements of type `T`: an [`Op`], or a reference to a [`UserOp`].
+/// What reduces elements of type `T`: an [`Op`] for an [`Element`] or a `bool`, or a reference to a [`UserOp`].
 pub trait Operator<'a, T>: sealed::Operator<'a, T> {}
 impl<'a, T, O: sealed::Operator<'a, T>> Operator<'a, T> for O {}
 
@@ -60,6 +60,13 @@ impl<'a, T: Element> sealed::Operator<'a, T> for Op {
     #[inline(always)]
     fn reduction(self) -> Reduction<'a> {
         Reduction::Builtin(T::DATATYPE, self)
+    }
+}
+
+impl<'a> sealed::Operator<'a, bool> for Op {
+    #[inline(always)]
+    fn reduction(self) -> Reduction<'a> {
+        Reduction::Builtin(Datatype::U8, self)
     }
 }
 

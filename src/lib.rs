@@ -7,10 +7,8 @@
 //! use allhands::Op;
 //!
 //! let world = allhands::init()?;
-//! let mine = [world.rank() as f64 + 1.0];
-//! let mut total = [0.0];
-//! world.allreduce(&mine, &mut total, Op::Sum)?;
-//! assert_eq!(total[0], (world.size() * (world.size() + 1) / 2) as f64);
+//! let total = world.allreduce_value(world.rank() + 1, Op::Sum)?;
+//! assert_eq!(total, world.size() * (world.size() + 1) / 2);
 //! # Ok::<(), allhands::Error>(())
 //! ```
 //!
@@ -22,29 +20,38 @@
 //! | non-blocking | [`Team::start`], or [`Scope::start`] inside [`scope`] | owned, or borrowed for the scope |
 //! | persistent | [`Team::persist`] | owned |
 //!
+//! To test a program on several ranks under `cargo test`, see [`simulate()`].
 //! Floating-point reductions give the same bits whatever the algorithm, transport or placement: see [`Order`].
 //! For buffers with gaps, see [`Strides`]. For one-sided puts, gets and atomics, see [`Window`].
 
 mod buffers;
 mod call;
 mod collectives;
+mod data;
 mod element;
+mod held;
 mod init;
 mod persistent;
 mod registered;
 mod request;
+#[cfg(feature = "serde")]
+mod serialized;
+mod simulate;
 mod strides;
 mod team;
+mod values;
 mod window;
 mod window_transfer;
 
 pub use allhands_coll::shape::{Mode, Order};
+pub use allhands_derive::AnyBitPattern;
 pub use allhands_engine::team::{Level, Threads};
 pub use allhands_engine::{Error, ErrorKind, Result};
 pub use allhands_kernels::reduce::Operator as Op;
 pub use buffers::{Blocks, InPlace, Input, Output};
-pub use bytemuck::AnyBitPattern;
+pub use bytemuck;
 pub use call::{Call, Root};
+pub use data::Data;
 pub use element::{Element, Located, Operator, UserOp};
 pub use half::{bf16, f16};
 pub use init::{Options, init};
@@ -52,10 +59,18 @@ pub use num_complex::Complex;
 pub use persistent::Persistent;
 pub use registered::{Registered, Unregistered};
 pub use request::{Request, Scope, scope};
+pub use simulate::{simulate, simulate_on};
 pub use strides::Strides;
 pub use team::{SendTeam, Team};
+pub use traits::*;
 pub use window::Window;
 pub use window_transfer::Transfer;
+
+/// Bytemuck has a trait and a derive macro of this name. Through a glob, the macro gives way to this crate's own.
+mod traits {
+    #[doc(inline)]
+    pub use bytemuck::AnyBitPattern;
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../tests/compile_fail/buffers.md")]

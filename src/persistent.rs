@@ -1,10 +1,11 @@
 //! Persistent calls.
 
-use crate::{AnyBitPattern, Call, Error, Input, Output, Result, Team};
+use crate::data::Staging;
+use crate::held::Held;
+use crate::{Call, Data, Error, Input, Output, Result, Team};
 use allhands_engine::engine::CallId;
 use allhands_engine::team;
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
 
 /// A call that is set up once and started often. It owns its buffers, which can be reached between runs.
 ///
@@ -27,24 +28,25 @@ pub struct Persistent<T, I, O> {
     /// Absent only while it is dropped: its registrations must end before the buffers do.
     inner: Option<team::Persistent>,
     running: Option<CallId>,
-    /// Always initialised. The wrapper keeps the compiler from assuming that the output is not aliased.
-    buffers: MaybeUninit<(I, O)>,
+    buffers: Held<(I, O)>,
+    staging: Staging,
     element: PhantomData<*mut T>,
 }
 
 impl Team {
     /// Sets a call up for repeated use. That counts as a call on the team, but waits for no other rank.
-    pub fn persist<T: AnyBitPattern, I, O>(&self, call: Call<'_, T, I, O>) -> Result<Persistent<T, I, O>>
+    pub fn persist<T: Data, I, O>(&self, call: Call<'_, T, I, O>) -> Result<Persistent<T, I, O>>
     where
         I: Input<T> + 'static,
         O: Output<T> + 'static,
     {
-        let mut made =
-            Persistent { inner: None, running: None, buffers: MaybeUninit::new(call.buffers), element: PhantomData };
+        let (buffers, staging) = (Held::new(call.buffers, I::IS_INLINE || O::IS_INLINE), Staging::default());
+        let mut made = Persistent { inner: None, running: None, buffers, staging, element: PhantomData };
         // SAFETY: the result keeps the buffers, hands out only their elements, and drops them last.
         made.inner = Some(unsafe {
-            call.arguments
-                .describe(made.buffers.assume_init_mut(), self.inner.members(), |it| self.inner.persist(it, true))
+            call.arguments.describe(made.buffers.get(), &mut made.staging, self.inner.members(), |it| {
+                self.inner.persist(it, true)
+            })
         }?);
         Ok(made)
     }
@@ -62,29 +64,38 @@ impl<T, I, O> Persistent<T, I, O> {
             return Err(Error::argument("the persistent call is still running; wait for it before starting it again"));
         }
         // SAFETY: the buffers are reached only through `wait`.
-        self.running = unsafe { self.inner().start() }?;
-        Ok(())
+        self.running = unsafe {
+            self.staging.refresh();
+            self.inner().start()
+        }?;
+        if self.running.is_none() { self.deliver(Ok(())) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn deliver(&mut self, outcome: Result<()>) -> Result<()> {
+        self.running = None;
+        // SAFETY: the output is held in place, and the run is over.
+        outcome.and_then(|()| unsafe { self.staging.deliver() })
     }
 
     /// Advances every call of this rank once, and says whether this one is not running.
     pub fn test(&mut self) -> Result<bool> {
         let Some(call_id) = self.running else { return Ok(true) };
         let Some(outcome) = self.inner().team().test(call_id) else { return Ok(false) };
-        self.running = None;
-        outcome.map(|()| true)
+        self.deliver(outcome).map(|()| true)
     }
 
     /// Waits until the current run, if there is one, is over.
     #[inline]
     pub fn wait(&mut self) -> Result<()> {
-        self.running.take().map_or(Ok(()), |call_id| self.inner().team().wait(call_id))
+        self.running.map_or(Ok(()), |call_id| self.deliver(self.inner().team().wait(call_id)))
     }
 
     #[inline]
     fn buffers(&mut self) -> Result<&mut (I, O)> {
         self.wait()?;
-        // SAFETY: the buffers are initialised, and no run is using them.
-        Ok(unsafe { self.buffers.assume_init_mut() })
+        // SAFETY: no run is using the buffers.
+        Ok(unsafe { self.buffers.get() })
     }
 }
 
@@ -119,7 +130,7 @@ impl<T, I, O> Drop for Persistent<T, I, O> {
             eprintln!("allhands: a persistent call that nobody waited for failed: {error}");
         }
         self.inner = None;
-        // SAFETY: the buffers are initialised, and the engine has let go of them.
-        unsafe { self.buffers.assume_init_drop() };
+        // SAFETY: the engine has let go of the buffers, and nothing has taken them.
+        drop(unsafe { self.buffers.take() });
     }
 }

@@ -1,11 +1,13 @@
 //! Non-blocking calls.
 
-use crate::{AnyBitPattern, Call, Error, Input, Output, Result, Team};
+use crate::data::Staging;
+use crate::held::Held;
+use crate::{Call, Data, Error, Input, Output, Result, Team};
 use allhands_engine::engine::CallId;
 use allhands_engine::{team, window};
 use std::cell::RefCell;
 use std::marker::PhantomData;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::ManuallyDrop;
 
 /// A non-blocking call, which holds its input `I` and output `O` until it is over.
 ///
@@ -14,8 +16,8 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 #[must_use = "dropping a request waits for it"]
 pub struct Request<I, O> {
     state: State,
-    /// Always initialised. The wrapper keeps the compiler from assuming that a borrowed output is not aliased.
-    buffers: MaybeUninit<(I, O)>,
+    buffers: Held<(I, O)>,
+    staging: Staging,
     thread: PhantomData<*const ()>,
 }
 
@@ -52,7 +54,6 @@ impl State {
 
     #[inline(always)]
     fn end(&mut self) {
-        self.wait();
         if let Self::Failed { error, is_seen: false } = std::mem::replace(self, Self::Succeeded) {
             eprintln!("allhands: a request that nobody waited for failed: {error}");
         }
@@ -63,21 +64,34 @@ impl<I, O> Request<I, O> {
     /// # Safety
     /// What the buffers borrow stays borrowed until the call is over, even if the request is forgotten.
     #[inline(always)]
-    unsafe fn start<T: AnyBitPattern>(team: &Team, call: Call<'_, T, I, O>) -> Self
+    unsafe fn start<T: Data>(team: &Team, call: Call<'_, T, I, O>) -> Self
     where
         I: Input<T>,
         O: Output<T>,
     {
-        let mut buffers = MaybeUninit::new(call.buffers);
+        let (mut buffers, mut staging) = (Held::new(call.buffers, I::IS_INLINE || O::IS_INLINE), Staging::default());
         // SAFETY: the request keeps the buffers, whose elements do not move with it, until the call is over.
         let started = unsafe {
-            call.arguments.describe(buffers.assume_init_mut(), team.inner.members(), |it| team.inner.start(it))
+            call.arguments.describe(buffers.get(), &mut staging, team.inner.members(), |it| team.inner.start(it))
         };
         let state = match started {
             Ok(Some(call_id)) => State::Running(team.inner.clone(), call_id),
             started => State::over(started.map(drop)),
         };
-        Self { state, buffers, thread: PhantomData }
+        Self { state, buffers, staging, thread: PhantomData }
+    }
+
+    /// Waits until the call is over and its result is in the output.
+    #[inline(always)]
+    fn settle(&mut self) {
+        self.state.wait();
+        let staging = std::mem::take(&mut self.staging);
+        // SAFETY: the request holds the output in place, and the engine has let go of it.
+        if let State::Succeeded = self.state
+            && let Err(error) = unsafe { staging.deliver() }
+        {
+            self.state = State::over(Err(error));
+        }
     }
 
     /// Advances every call of this rank once, and says whether this one is over.
@@ -100,12 +114,12 @@ impl<I, O> Request<I, O> {
     /// As [`Request::wait`], but returns the buffers even if the call failed.
     #[inline]
     pub fn finish(mut self) -> (Result<()>, (I, O)) {
-        self.state.wait();
+        self.settle();
         let outcome = self.state.report().map(drop);
         self.state.end();
-        // SAFETY: the buffers are initialised and the engine has let go of them. The destructor is skipped, so they
-        // are read once, and the state holds nothing.
-        (outcome, unsafe { ManuallyDrop::new(self).buffers.assume_init_read() })
+        // SAFETY: the engine has let go of the buffers. The destructor is skipped, so they are taken once, and the
+        // other fields hold nothing.
+        (outcome, unsafe { ManuallyDrop::new(self).buffers.take() })
     }
 }
 
@@ -114,9 +128,10 @@ impl<I, O> Drop for Request<I, O> {
         if let (State::Running(team, _), true) = (&self.state, std::thread::panicking()) {
             team.runtime().abandon("this rank panicked");
         }
+        self.settle();
         self.state.end();
-        // SAFETY: the buffers are initialised, and the engine has let go of them.
-        unsafe { self.buffers.assume_init_drop() };
+        // SAFETY: the engine has let go of the buffers, and nothing has taken them.
+        drop(unsafe { self.buffers.take() });
     }
 }
 
@@ -135,7 +150,7 @@ impl Team {
     /// # Ok::<(), allhands::Error>(())
     /// ```
     #[inline]
-    pub fn start<T: AnyBitPattern, I, O>(&self, call: Call<'_, T, I, O>) -> Request<I, O>
+    pub fn start<T: Data, I, O>(&self, call: Call<'_, T, I, O>) -> Request<I, O>
     where
         I: Input<T> + 'static,
         O: Output<T> + 'static,
@@ -175,7 +190,7 @@ pub fn scope<'env, R>(body: impl FnOnce(&Scope<'env>) -> R) -> R {
 impl<'env> Scope<'env> {
     /// As [`Team::start`], with buffers that outlive the scope.
     #[inline]
-    pub fn start<T: AnyBitPattern, I, O>(&self, team: &Team, call: Call<'_, T, I, O>) -> Request<I, O>
+    pub fn start<T: Data, I, O>(&self, team: &Team, call: Call<'_, T, I, O>) -> Request<I, O>
     where
         I: Input<T> + 'env,
         O: Output<T> + 'env,

@@ -1,6 +1,7 @@
 //! Teams.
 
-use crate::{AnyBitPattern, Call, Error, Input, Level, Op, Output, Result};
+use crate::data::Staging;
+use crate::{Call, Data, Error, Input, Level, Op, Output, Result};
 use allhands_engine::team;
 use allhands_kernels::exact::{self, Accumulator};
 use std::fmt;
@@ -68,9 +69,13 @@ impl Team {
 
     /// Makes a call and waits until it is over. Lend it its output: one that the call owns is dropped with it.
     #[inline(always)]
-    pub fn run<T: AnyBitPattern, I: Input<T>, O: Output<T>>(&self, mut call: Call<'_, T, I, O>) -> Result<()> {
-        // SAFETY: `call` holds its buffers until the engine has let go of them.
-        call.arguments.describe(&mut call.buffers, self.inner.members(), |call| unsafe { self.inner.run(call) })
+    pub fn run<T: Data, I: Input<T>, O: Output<T>>(&self, mut call: Call<'_, T, I, O>) -> Result<()> {
+        let mut staging = Staging::default();
+        // SAFETY: `call` holds its buffers in place, and the engine has let go of them when it returns.
+        unsafe {
+            call.arguments.describe(&mut call.buffers, &mut staging, self.inner.members(), |it| self.inner.run(it))?;
+            staging.deliver()
+        }
     }
 
     /// The sum of all ranks' terms, correctly rounded. Its bits do not depend on how the terms are spread over the
@@ -147,6 +152,18 @@ impl Team {
     /// has exposed yet.
     pub fn free(self) -> Result<()> {
         self.inner.close()
+    }
+
+    /// Ends every rank of the job at once, as `MPI_Abort` does. No destructor runs. The job's exit status is `status`,
+    /// or 1 where that would look like success.
+    ///
+    /// In a job from [`Options::init_with`](crate::Options::init_with) it ends this process, which the other ranks then
+    /// find lost. Under [`simulate`](crate::simulate()) it panics.
+    pub fn abort(&self, status: i32) -> ! {
+        match self.inner.runtime().launcher() {
+            Some(launcher) => team::abort(Some(launcher), status),
+            None => panic!("the job was aborted with status {status}"),
+        }
     }
 
     /// Wraps the team so that it can move to another thread. That needs [`Threads::Multiple`](crate::Threads) or more.

@@ -1,10 +1,11 @@
 //! Non-blocking puts and gets.
 
+use crate::held::Held;
 use crate::request::wait_for_transfer;
 use crate::{AnyBitPattern, Error, Input, Output, Result, Scope, Window};
 use allhands_engine::window::{self, Pending};
 use std::marker::PhantomData;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::ManuallyDrop;
 
 /// A non-blocking put or get, which holds its buffer `B` until it is over.
 ///
@@ -27,16 +28,14 @@ pub struct Transfer<B> {
     running: Option<(window::Window, Pending)>,
     failure: Option<Error>,
     is_seen: bool,
-    /// Always initialised. The wrapper keeps the compiler from assuming that a borrowed buffer is not aliased.
-    buffer: MaybeUninit<B>,
+    buffer: Held<B>,
     thread: PhantomData<*const ()>,
 }
 
 impl<B> Transfer<B> {
-    fn new<T>(window: &Window<T>, buffer: B, begin: impl FnOnce(&mut B) -> Result<Option<Pending>>) -> Self {
-        let mut buffer = MaybeUninit::new(buffer);
-        // SAFETY: it was just initialised.
-        let (running, failure) = match begin(unsafe { buffer.assume_init_mut() }) {
+    fn new<T>(window: &Window<T>, mut buffer: Held<B>, begin: impl FnOnce(&mut B) -> Result<Option<Pending>>) -> Self {
+        // SAFETY: nothing uses it yet.
+        let (running, failure) = match begin(unsafe { buffer.get() }) {
             Ok(pending) => (pending.map(|pending| (window.inner.clone(), pending)), None),
             Err(error) => (None, Some(error)),
         };
@@ -49,7 +48,7 @@ impl<B> Transfer<B> {
     where
         B: Input<T>,
     {
-        Self::new(window, data, |data| match B::IN_PLACE {
+        Self::new(window, Held::new(data, B::IS_INLINE), |data| match B::IN_PLACE {
             true => Err(Error::argument("put: only a collective can work in place")),
             // SAFETY: the transfer keeps the buffer, whose elements do not move with it.
             false => unsafe { window.begin_put(rank, offset, data.elements(), signal) },
@@ -63,7 +62,9 @@ impl<B> Transfer<B> {
         B: Output<T>,
     {
         // SAFETY: the transfer keeps the buffer, whose elements do not move with it.
-        Self::new(window, into, |into| unsafe { window.begin_get(rank, offset, into.elements_mut()) })
+        Self::new(window, Held::new(into, B::IS_INLINE), |into| unsafe {
+            window.begin_get(rank, offset, into.elements_mut())
+        })
     }
 
     /// Advances every call of this rank once, and says whether this transfer is over.
@@ -84,9 +85,9 @@ impl<B> Transfer<B> {
     /// As [`Transfer::wait`], but returns the buffer even if the transfer failed.
     pub fn finish(mut self) -> (Result<()>, B) {
         let outcome = self.end();
-        // SAFETY: the buffer is initialised and the network has let go of it. The destructor is skipped, so it is read
-        // once, and the other fields hold nothing.
-        (outcome, unsafe { ManuallyDrop::new(self).buffer.assume_init_read() })
+        // SAFETY: the network has let go of the buffer. The destructor is skipped, so it is taken once,
+        // and the other fields hold nothing.
+        (outcome, unsafe { ManuallyDrop::new(self).buffer.take() })
     }
 
     fn end(&mut self) -> Result<()> {
@@ -102,8 +103,8 @@ impl<B> Drop for Transfer<B> {
         if let (Err(error), false) = (self.end(), self.is_seen) {
             eprintln!("allhands: a transfer that nobody waited for failed: {error}");
         }
-        // SAFETY: the buffer is initialised, and the network has let go of it.
-        unsafe { self.buffer.assume_init_drop() };
+        // SAFETY: the network has let go of the buffer, and nothing has taken it.
+        drop(unsafe { self.buffer.take() });
     }
 }
 

@@ -1,11 +1,13 @@
 //! Teams: the three ways to drive a [`Call`], for the Rust, C and MPI interfaces to wrap.
 
+mod abort;
 mod backoff;
 mod construct;
 mod runtime;
 pub mod simulation;
 mod summary;
 
+pub use abort::abort;
 pub use construct::Level;
 pub use runtime::{Runtime, Settings, Threads};
 

@@ -1,6 +1,6 @@
 //! The settings that start-up and the transports read.
 
-use crate::network::{Choice, Options};
+use crate::network::{Choice, MAX_RAILS, Options};
 use crate::settings::Scope::{Local, Shared};
 use crate::settings::{Environment, parse_flag, parse_number, parse_seconds, parse_word};
 use crate::{Error, Result, WorldRank};
@@ -45,7 +45,8 @@ impl Settings {
         let transport = environment.get("ALLHANDS_TRANSPORT", Shared, "auto", |text| {
             text.parse::<Choice>().map_err(|cause| cause.to_string())
         })?;
-        let (device, port) = environment.optional("ALLHANDS_DEVICE", Local, parse_device)?.unzip();
+        let mut devices = environment.optional("ALLHANDS_DEVICE", Local, parse_devices)?.unwrap_or_default().into_iter();
+        let (device, port) = devices.next().unzip();
         let ranks_per_node = environment.optional("ALLHANDS_RANKS_PER_NODE", Shared, parse_count)?;
         let pretend_nodes = match (ranks_per_node, environment.optional("ALLHANDS_NODES", Shared, parse_nodes)?) {
             (None, nodes) => nodes.unwrap_or(PretendNodes::None),
@@ -61,6 +62,9 @@ impl Settings {
         let network = Options {
             device,
             port: port.flatten(),
+            further_devices: devices.collect(),
+            rails: environment.get("ALLHANDS_RAILS", Local, &MAX_RAILS.to_string(), parse_rails)?,
+            connections: environment.optional("ALLHANDS_CONNECTIONS", Local, parse_connections)?,
             gid_index: environment.optional("ALLHANDS_GID_INDEX", Local, parse_number)?,
             service_level: environment.get("ALLHANDS_SERVICE_LEVEL", Local, "0", parse_service_level)?,
             partition_key: environment.optional("ALLHANDS_PARTITION_KEY", Shared, parse_number)?,
@@ -115,6 +119,23 @@ impl PretendNodes {
 }
 
 type Parsed<T> = std::result::Result<T, String>;
+
+fn parse_devices(text: &str) -> Parsed<Vec<(String, Option<u8>)>> {
+    let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
+    let devices: Vec<_> = names.map(parse_device).collect::<Parsed<_>>()?;
+    let is_repeated = (1..devices.len()).any(|index| devices[..index].contains(&devices[index]));
+    let is_good = (1..=MAX_RAILS).contains(&devices.len()) && !is_repeated;
+    is_good.then_some(devices).ok_or_else(|| format!("expected 1 to {MAX_RAILS} different devices, such as mlx5_0,mlx5_1"))
+}
+
+fn parse_rails(text: &str) -> Parsed<usize> {
+    let rails = parse_number::<u8>(text).ok().map(usize::from).filter(|rails| (1..=MAX_RAILS).contains(rails));
+    rails.ok_or_else(|| format!("expected a number of NICs from 1 to {MAX_RAILS}"))
+}
+
+fn parse_connections(text: &str) -> Parsed<u32> {
+    parse_number(text).ok().filter(|&count| count >= 2).ok_or_else(|| "expected a number from 2".into())
+}
 
 fn parse_device(text: &str) -> Parsed<(String, Option<u8>)> {
     let Some((device, port)) = text.split_once(':') else { return Ok((text.to_owned(), None)) };

@@ -2,6 +2,7 @@
 
 use crate::network::Remote;
 use bytemuck::{Pod, Zeroable};
+use smallvec::SmallVec;
 
 /// Eager pieces start at multiples of this within their lane.
 pub const UNIT: usize = 64;
@@ -112,8 +113,8 @@ pub struct EarlyHeader {
 pub const OTHER: u8 = 0xff;
 
 impl Control {
-    /// The message, for a channel.
-    pub fn encode(self, channel: u64) -> [u8; 48] {
+    /// The message, for a channel: six words, and one more for each further NIC of the sender.
+    pub fn encode(self, channel: u64) -> SmallVec<[u8; 96]> {
         let (kind, number, first, second, remote) = match self {
             Self::WantLane(bytes) => (0, 0, bytes, 0, Remote::default()),
             Self::Lane { edge, ring } => (1, edge, 0, 0, ring),
@@ -121,14 +122,22 @@ impl Control {
             Self::Grant(grant) => (3, grant.landing, grant.stamp, grant.total, grant.target),
         };
         let words = [kind | u64::from(number) << 32, channel, first, second, remote.address, remote.key];
-        bytemuck::cast(words.map(u64::to_le))
+        let further = remote.further_keys.iter().rposition(|&key| key != 0).map_or(0, |last| last + 1);
+        let mut bytes = SmallVec::from_slice(bytemuck::cast_slice(&words.map(u64::to_le)));
+        remote.further_keys[..further].iter().for_each(|key| bytes.extend_from_slice(&key.to_le_bytes()));
+        bytes
     }
 
     /// The channel and the message, unless the bytes are none.
     pub fn decode(bytes: &[u8]) -> Option<(u64, Self)> {
-        let words: [u64; 6] = bytemuck::try_pod_read_unaligned(bytes).ok()?;
+        let (words, further) = bytes.split_at_checked(size_of::<[u64; 6]>())?;
+        let words: [u64; 6] = bytemuck::pod_read_unaligned(words);
         let [head, channel, first, second, address, key] = words.map(u64::from_le);
-        let (number, remote) = ((head >> 32) as u32, Remote { address, key });
+        let (number, mut remote) = ((head >> 32) as u32, Remote::new(address, key));
+        let (further, []) = further.as_chunks() else { return None };
+        for (key, &bytes) in remote.further_keys.get_mut(..further.len())?.iter_mut().zip(further) {
+            *key = u64::from_le_bytes(bytes);
+        }
         let control = match head as u32 {
             0 if first.is_power_of_two() && (4 * UNIT..=MAX_LANE_BYTES).contains(&(first as usize)) => {
                 Self::WantLane(first)

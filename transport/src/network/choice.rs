@@ -1,7 +1,7 @@
 //! Which network a job uses.
 
 use super::names::{nearest, rdma_devices};
-use super::{Directory, Opened, Options, ofi, verbs};
+use super::{Directory, Nic, Opened, Options, ofi, rails, verbs};
 use crate::{Error, Result};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, str::FromStr};
@@ -66,10 +66,20 @@ pub fn open(choice: &Choice, options: &Options, directory: Directory) -> Result<
             )),
             error => error,
         }),
-        Choice::Ofi(provider) => {
-            Ok(Opened { network: ofi::open(provider.as_deref(), options, directory)?, notices: Vec::new() })
-        }
+        Choice::Ofi(provider) => open_ofi(provider.as_deref(), options, directory),
     }
+}
+
+/// All rails use the provider that the first one found.
+fn open_ofi(provider: Option<&str>, options: &Options, directory: Directory) -> Result<Opened> {
+    let mut provider = provider.map(str::to_owned);
+    rails::open(options, directory, |options, directory| {
+        let network = ofi::open(provider.as_deref(), options, directory)?;
+        let nic = Nic { name: network.name().to_owned(), equals: 1, ..Nic::default() };
+        let opened = Opened { network, notices: Vec::new(), nics: vec![nic] };
+        provider = provider.take().or_else(|| opened.network.name().strip_prefix("ofi:").map(str::to_owned));
+        Ok(opened)
+    })
 }
 
 fn open_best(options: &Options, directory: Directory) -> Result<Opened> {
@@ -83,11 +93,11 @@ fn open_best(options: &Options, directory: Directory) -> Result<Opened> {
         Ok(opened) => return Ok(opened),
         Err(error) => error,
     };
-    let network = ofi::open(None, options, lend()).map_err(|error| {
+    let mut opened = open_ofi(None, options, lend()).map_err(|error| {
         let message = format!("no network between nodes can be used. verbs: {why_not_verbs}. ofi: {error}");
         if matches!(error, Error::Setting(_)) { Error::Setting(message) } else { Error::Unavailable(message) }
     })?;
-    let name = network.name();
+    let name = opened.network.name();
     let second_best = match name {
         "ofi:tcp" => Some("TCP between nodes, which is much slower than RDMA"),
         "ofi:verbs" => Some("libfabric's verbs provider between nodes, which ignores the settings for verbs"),
@@ -96,7 +106,8 @@ fn open_best(options: &Options, directory: Directory) -> Result<Opened> {
     let notice = second_best.map(|what| {
         format!("using {what} (verbs: {why_not_verbs}); set ALLHANDS_TRANSPORT={name} to choose it without this notice")
     });
-    Ok(Opened { network, notices: notice.into_iter().collect() })
+    opened.notices.extend(notice);
+    Ok(opened)
 }
 
 /// Spares loading libibverbs in vain: the system's copy can stop a libfabric that brings a newer one from loading.

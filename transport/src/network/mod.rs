@@ -9,12 +9,15 @@
 mod choice;
 mod liveness;
 mod names;
+mod nic;
 pub mod ofi;
 mod options;
+mod rails;
 pub mod simulated;
 pub mod verbs;
 
 pub use choice::{Choice, Finding, open, survey};
+pub use nic::{Apart, MAX_RAILS, Nic};
 pub use options::{Directory, Options};
 
 use crate::{Result, WorldRank};
@@ -26,6 +29,8 @@ pub struct Opened {
     pub network: Box<dyn Network>,
     /// What the user should be told once, such as a fall back to TCP.
     pub notices: Vec<String>,
+    /// The NICs behind it, of which there is at least one.
+    pub nics: Vec<Nic>,
 }
 
 /// The longest control message.
@@ -80,12 +85,19 @@ pub struct Remote {
     pub address: u64,
     /// The region's key.
     pub key: u64,
+    /// Its keys on its owner's further NICs, and zeros where there are none.
+    pub further_keys: [u64; MAX_RAILS - 1],
 }
 
 impl Remote {
+    /// A byte that one NIC knows.
+    pub fn new(address: u64, key: u64) -> Self {
+        Self { address, key, further_keys: [0; MAX_RAILS - 1] }
+    }
+
     /// The place `bytes` further on in the same region.
     pub fn offset(self, bytes: usize) -> Self {
-        Self { address: self.address.wrapping_add(bytes as u64), key: self.key }
+        Self { address: self.address.wrapping_add(bytes as u64), ..self }
     }
 }
 

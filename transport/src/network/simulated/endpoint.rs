@@ -86,7 +86,7 @@ impl Network for Endpoint {
         let rank = world.rank(self.rank);
         rank.registrations += 1;
         let id = rank.registrations;
-        let remote = Remote { address, key: secret | u64::from(id) };
+        let remote = Remote::new(address, secret | u64::from(id));
         rank.regions.insert(id, Registration { start, bytes, access, remote, users: 0 });
         Ok(Region { id: RegionId(id), remote })
     }

@@ -53,7 +53,8 @@ use survey::Devices;
 /// Opens the best port that will open.
 pub fn open(options: &Options, directory: Directory) -> Result<Opened> {
     let (network, notices) = Verbs::open(options, directory)?;
-    Ok(Opened { network: Box::new(network), notices })
+    let nic = super::Nic { name: network.nic.choice.port.to_string(), equals: 1, ..Default::default() };
+    Ok(Opened { network: Box::new(network), notices, nics: vec![nic] })
 }
 
 /// Describes each InfiniBand or RoCE port of this host in a line that starts with its name, such as `mlx5_0:1`.
@@ -238,7 +239,7 @@ impl Network for Verbs {
         // Drivers refuse an empty region, and an empty transfer needs no key.
         // SAFETY: the caller's promise; regions are dropped before the NIC.
         let region = (bytes != 0).then(|| unsafe { self.nic.register(start, bytes, access) }).transpose()?;
-        let remote = Remote { address: start as u64, key: region.as_ref().map_or(0, |region| region.rkey.into()) };
+        let remote = Remote::new(start as u64, region.as_ref().map_or(0, |region| region.rkey.into()));
         let id = self.free_regions.pop().unwrap_or_else(|| {
             self.regions.push(None);
             RegionId(self.regions.len() as u32 - 1)

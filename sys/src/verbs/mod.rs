@@ -31,6 +31,8 @@ macro_rules! library {
             $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
             /// Absent before rdma-core 35.
             pub ibv_is_fork_initialized: Option<unsafe extern "C" fn() -> ibv_fork_status>,
+            /// Absent before rdma-core 28.
+            pub ibv_reg_mr_iova2: Option<unsafe extern "C" fn(*mut ibv_pd, *mut c_void, usize, u64, ibv_access_flags) -> *mut ibv_mr>,
         }
 
         impl Library {
@@ -42,6 +44,7 @@ macro_rules! library {
                     Ok(Self {
                         $($name: symbol(handle, stringify!($name), "IBVERBS_1.1")?,)*
                         ibv_is_fork_initialized: symbol(handle, "ibv_is_fork_initialized", "IBVERBS_1.13").ok(),
+                        ibv_reg_mr_iova2: symbol(handle, "ibv_reg_mr_iova2", "IBVERBS_1.8").ok(),
                     })
                 }
             }

@@ -45,7 +45,8 @@ impl Settings {
         let transport = environment.get("ALLHANDS_TRANSPORT", Shared, "auto", |text| {
             text.parse::<Choice>().map_err(|cause| cause.to_string())
         })?;
-        let mut devices = environment.optional("ALLHANDS_DEVICE", Local, parse_devices)?.unwrap_or_default().into_iter();
+        let mut devices =
+            environment.optional("ALLHANDS_DEVICE", Local, parse_devices)?.unwrap_or_default().into_iter();
         let (device, port) = devices.next().unzip();
         let ranks_per_node = environment.optional("ALLHANDS_RANKS_PER_NODE", Shared, parse_count)?;
         let pretend_nodes = match (ranks_per_node, environment.optional("ALLHANDS_NODES", Shared, parse_nodes)?) {
@@ -125,7 +126,9 @@ fn parse_devices(text: &str) -> Parsed<Vec<(String, Option<u8>)>> {
     let devices: Vec<_> = names.map(parse_device).collect::<Parsed<_>>()?;
     let is_repeated = (1..devices.len()).any(|index| devices[..index].contains(&devices[index]));
     let is_good = (1..=MAX_RAILS).contains(&devices.len()) && !is_repeated;
-    is_good.then_some(devices).ok_or_else(|| format!("expected 1 to {MAX_RAILS} different devices, such as mlx5_0,mlx5_1"))
+    is_good
+        .then_some(devices)
+        .ok_or_else(|| format!("expected 1 to {MAX_RAILS} different devices, such as mlx5_0,mlx5_1"))
 }
 
 fn parse_rails(text: &str) -> Parsed<usize> {

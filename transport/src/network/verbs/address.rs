@@ -1,11 +1,12 @@
 //! What ranks tell each other in order to connect, and the route that follows from it. Pure.
 
 use super::port::{Choice, FULL_MEMBER, Fabric};
+use crate::network::Remote;
 use bytemuck::{Pod, Zeroable};
 use std::net::Ipv6Addr;
 
 /// Opens every address, and changes with the wire format.
-const MAGIC: [u8; 4] = *b"ahv1";
+const MAGIC: [u8; 4] = *b"ahv2";
 /// Enough routers for any cluster. A hop limit of 0 or 1 would keep packets inside their subnet.
 const HOP_LIMIT: u8 = 64;
 
@@ -16,6 +17,8 @@ pub(super) struct Address {
     magic: [u8; 4],
     /// The datagram queue pair that takes greetings.
     pub(super) queue_pair: u32,
+    /// The address and key of the word that peers read to see their puts delivered.
+    readable: [u64; 2],
     gid: [u8; 16],
     lid: u16,
     partition_key: u16,
@@ -29,13 +32,14 @@ pub(super) struct Address {
 }
 
 impl Address {
-    pub(super) fn new(choice: &Choice, queue_pair: u32, reads: u8, probe_port: &str) -> Self {
+    pub(super) fn new(choice: &Choice, queue_pair: u32, reads: u8, readable: Remote, probe_port: &str) -> Self {
         // A host's name has at most 64 bytes.
         let mut padded = [[0; 8]; 9];
         padded.as_flattened_mut()[..probe_port.len()].copy_from_slice(probe_port.as_bytes());
         Self {
             magic: MAGIC,
             queue_pair,
+            readable: [readable.address, readable.key],
             gid: choice.gid.value.octets(),
             lid: choice.port.lid,
             partition_key: choice.port.partition_keys[usize::from(choice.partition_index)],
@@ -45,6 +49,10 @@ impl Address {
             reads,
             probe_port: padded,
         }
+    }
+
+    pub(super) fn readable(&self) -> Remote {
+        Remote::new(self.readable[0], self.readable[1])
     }
 
     pub(super) fn probe_port(&self) -> &str {
@@ -64,17 +72,20 @@ impl Address {
     }
 }
 
-/// A datagram that forms a connection.
+/// A datagram that forms or closes a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Greeting {
     pub(super) job_key: u64,
     pub(super) from: u32,
     pub(super) to: u32,
-    /// [`Greeting::REQUEST`], [`Greeting::ACCEPT`] or [`Greeting::REFUSE`].
+    /// One of the constants below.
     pub(super) kind: u32,
     /// The sender's end of the connection.
     pub(super) queue_pair: u32,
+    /// How many connections between the two ranks the sender has closed.
+    pub(super) generation: u32,
+    pub(super) padding: u32,
     /// The sender's own address, so that the receiver needs no directory.
     pub(super) address: Address,
 }
@@ -86,13 +97,18 @@ impl Greeting {
     pub(super) const ACCEPT: u32 = 2;
     /// The sender has cut the receiver off.
     pub(super) const REFUSE: u32 = 3;
+    /// All the sender's requests on the connection are over, and it will make no more.
+    pub(super) const CLOSE: u32 = 4;
+    /// The sender has no queue pair for the receiver.
+    pub(super) const CLOSED: u32 = 5;
 
     /// Reads a greeting, unless it is malformed or meant for another job or rank.
     pub(super) fn parse(bytes: &[u8], job_key: u64, rank: u32, ranks: u32) -> Option<Self> {
         bytemuck::try_pod_read_unaligned(bytes).ok().filter(|greeting: &Self| {
             (greeting.job_key, greeting.to) == (job_key, rank)
                 && greeting.from < ranks
-                && (Self::REQUEST..=Self::REFUSE).contains(&greeting.kind)
+                && (Self::REQUEST..=Self::CLOSED).contains(&greeting.kind)
+                && greeting.generation < u32::MAX
                 && greeting.address.is_valid()
         })
     }

@@ -2,9 +2,9 @@
 
 use super::handle::Handle;
 use super::nic::Nic;
-use crate::network::Access;
+use crate::network::Remote;
 use crate::{Error, Result};
-use allhands_sys::verbs::{ibv_mr, ibv_sge};
+use allhands_sys::verbs::{ibv_access_flags, ibv_mr, ibv_sge};
 use memmap2::{MmapMut, MmapRaw};
 
 pub(super) struct Buffers {
@@ -16,17 +16,22 @@ pub(super) struct Buffers {
 
 impl Buffers {
     /// The buffers must be dropped before the NIC.
-    pub(super) fn new(nic: &Nic, count: usize, size: usize) -> Result<Self> {
+    pub(super) fn new(nic: &Nic, count: usize, size: usize, rights: ibv_access_flags) -> Result<Self> {
         let memory = MmapMut::map_anon(count * size).map_err(|cause| Error::system("map message buffers", cause))?;
         let memory = MmapRaw::from(memory);
         // SAFETY: the region is dropped before the memory.
-        let region = unsafe { nic.register(memory.as_mut_ptr(), memory.len(), Access::Local) }?;
+        let region = unsafe { nic.register(memory.as_mut_ptr(), memory.len(), rights) }?;
         Ok(Self { region, memory, size })
     }
 
     fn start(&self, index: usize, bytes: usize) -> *mut u8 {
         assert!(bytes <= self.size && (index + 1) * self.size <= self.memory.len());
         self.memory.as_mut_ptr().wrapping_add(index * self.size)
+    }
+
+    /// How peers name the first buffer.
+    pub(super) fn remote(&self) -> Remote {
+        Remote::new(self.memory.as_ptr() as u64, self.region.rkey.into())
     }
 
     /// Describes the first `bytes` of a buffer to the NIC.

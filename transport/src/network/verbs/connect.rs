@@ -5,13 +5,14 @@
 //! *confirmation* over the connection itself, which cannot be lost. Nobody sends before it knows that the other end
 //! is bound: the NIC would give up on a peer that is only busy elsewhere, and call it dead.
 //!
-//! Each side makes one queue pair whoever asked first, so two requests that cross need no tie-break.
+//! Each side makes one queue pair whoever asked first, so two requests that cross need no tie-break. When it may make
+//! one is for [`super::budget`] to say.
 
 use super::Verbs;
-use super::address::{Address, Greeting, Route, route};
+use super::address::{Address, Greeting, route};
+use super::connection::{Connection, Failures, State, Timer};
 use super::immediate::CONFIRMATION;
 use super::queue_pair::QueuePair;
-use super::send_queue::SendQueue;
 use crate::{Error, Result, WorldRank};
 use std::time::{Duration, Instant};
 
@@ -19,96 +20,10 @@ use std::time::{Duration, Instant};
 const FIRST_PAUSE: Duration = Duration::from_millis(4);
 /// There is no last attempt, since a peer answers only while it is in the library.
 const LONGEST_PAUSE: Duration = Duration::from_millis(128);
-/// How often in a row the kernel may fail to find the peer's host before that counts as a cut link.
-const ROUTING_FAILURES: u8 = 3;
-
-pub(super) enum State {
-    /// This end does not know the other.
-    Unpaired,
-    /// This end takes the peer's packets, and does not know whether the peer takes ours.
-    Paired,
-    Connected,
-    Lost(String),
-}
-
-pub(super) struct Connection {
-    pub(super) state: State,
-    /// Absent once the peer's loss has been reported.
-    pub(super) queue_pair: Option<QueuePair>,
-    pub(super) control_buffers: u32,
-    /// Whether the peer is in [`Verbs::withholding`].
-    pub(super) withholds_tokens: bool,
-    /// Whether the peer has said farewell. That is no loss until this rank needs more from it.
-    pub(super) departed: bool,
-    pub(super) sends: SendQueue,
-    /// Absent if the peer was cut off before it was known.
-    pub(super) contact: Option<(Address, Route)>,
-    /// Present while the peer is in [`Verbs::greeting`].
-    timer: Option<Timer>,
-    /// Whether this rank has something to send, and so keeps greeting.
-    wanted: bool,
-}
-
-struct Timer {
-    due: Instant,
-    pause: Duration,
-    failures: u8,
-}
-
-/// A pointer for each rank of the job, and the rest only for the peers in use.
-pub(super) struct Connections(Vec<Option<Box<Connection>>>);
-
-impl Connections {
-    pub(super) fn new(ranks: u32) -> Self {
-        Self((0..ranks).map(|_| None).collect())
-    }
-
-    pub(super) fn ranks(&self) -> u32 {
-        self.0.len() as u32
-    }
-
-    #[inline]
-    pub(super) fn get(&mut self, peer: u32) -> Option<&mut Connection> {
-        self.0.get_mut(peer as usize)?.as_deref_mut()
-    }
-
-    #[inline]
-    pub(super) fn known(&mut self, peer: u32) -> &mut Connection {
-        self.get(peer).expect("a connection is never forgotten")
-    }
-
-    pub(super) fn get_or_add(&mut self, peer: u32) -> &mut Connection {
-        self.0[peer as usize].get_or_insert_with(|| {
-            Box::new(Connection {
-                state: State::Unpaired,
-                queue_pair: None,
-                control_buffers: 0,
-                withholds_tokens: false,
-                departed: false,
-                sends: SendQueue::new(),
-                contact: None,
-                timer: None,
-                wanted: false,
-            })
-        })
-    }
-
-    pub(super) fn matching(&self, test: impl Fn(&Connection) -> bool) -> Vec<u32> {
-        (0..).zip(&self.0).filter(|(_, slot)| slot.as_deref().is_some_and(&test)).map(|(peer, _)| peer).collect()
-    }
-}
-
-impl Connection {
-    #[inline]
-    pub(super) fn uses(&self, queue_pair: u32) -> bool {
-        self.queue_pair.as_ref().is_some_and(|ours| ours.number() == queue_pair)
-    }
-}
 
 impl Verbs {
-    /// Starts to connect to a peer that is not connected, unless that is under way.
-    #[cold]
-    pub(super) fn want(&mut self, peer: WorldRank) -> Result<()> {
+    /// The record of a peer that is not lost. The first call looks the peer up.
+    pub(super) fn contact(&mut self, peer: WorldRank) -> Result<&mut Connection> {
         self.health()?;
         if peer.0 >= self.connections.ranks() {
             return Err(Error::System(format!("a job of {} ranks has no rank {peer}", self.connections.ranks())));
@@ -118,75 +33,106 @@ impl Verbs {
             let address = Address::parse(&(self.directory)(peer)?)
                 .ok_or_else(|| unreachable("it uses another transport or version; set ALLHANDS_TRANSPORT".into()))?;
             let route = route(&self.nic.choice, &address).map_err(unreachable)?;
-            self.add(peer.0, address, route)?;
+            self.connections.get_or_add(peer.0).contact = Some((address, route));
         }
-        let connection = self.connections.known(peer.0);
-        if let State::Lost(reason) = &connection.state {
-            return Err(Error::Lost { peer, reason: reason.clone() });
+        match self.connections.known(peer.0) {
+            Connection { state: State::Lost(reason), .. } => Err(Error::Lost { peer, reason: reason.clone() }),
+            connection => Ok(connection),
         }
-        if !std::mem::replace(&mut connection.wanted, true) {
-            self.greet_soon(peer.0);
-            self.greet();
-        }
-        Ok(())
     }
 
-    fn add(&mut self, peer: u32, address: Address, route: Route) -> Result<()> {
-        let queue_pair = QueuePair::reliable(&self.nic, &self.receives, self.limits.max_inline)?;
-        let connection = self.connections.get_or_add(peer);
-        connection.queue_pair = Some(queue_pair);
-        connection.contact = Some((address, route));
-        self.counts.connections += 1;
-        // So that a put never has to grow it.
-        self.withholding.reserve(self.counts.connections as usize);
-        Ok(())
-    }
-
-    pub(super) fn on_greeting(&mut self, greeting: &Greeting) -> Result<()> {
-        let peer = greeting.from;
-        self.liveness.answer();
-        // The sender made the same check, and has told its caller.
-        let Ok(route) = route(&self.nic.choice, &greeting.address) else { return Ok(()) };
-        if self.connections.get(peer).is_none() {
-            if greeting.kind != Greeting::REQUEST {
-                return Ok(());
-            }
-            self.add(peer, greeting.address, route)?;
-        }
-        let connection = self.connections.known(peer);
-        if connection.contact.get_or_insert((greeting.address, route)).0 != greeting.address {
+    /// Starts to connect to a peer that is not connected, unless that is under way.
+    #[cold]
+    pub(super) fn want(&mut self, peer: WorldRank) -> Result<()> {
+        let connection = self.contact(peer)?;
+        if connection.departed || std::mem::replace(&mut connection.wanted, true) {
             return Ok(());
+        }
+        match connection.state {
+            State::Idle => self.queue_own_wish(peer.0),
+            State::Unpaired | State::Paired => self.greet_soon(peer.0),
+            _ => return Ok(()),
+        }
+        self.open_waiting();
+        self.greet();
+        self.health()
+    }
+
+    pub(super) fn on_greeting(&mut self, greeting: &Greeting) {
+        let peer = greeting.from;
+        // The sender made the same check, and has told its caller.
+        let Ok(route) = route(&self.nic.choice, &greeting.address) else { return };
+        let connection = self.connections.get_or_add(peer);
+        if connection.contact.get_or_insert((greeting.address, route)).0 != greeting.address {
+            return;
         }
         if greeting.kind == Greeting::REFUSE {
-            self.mark_lost(peer, "it has cut this rank off".into());
-            return Ok(());
+            return self.mark_lost(peer, "it has cut this rank off".into());
         }
-        if let (State::Unpaired, Some(queue_pair)) = (&connection.state, &connection.queue_pair) {
-            // Numbering from the job's key keeps out late packets of an earlier job that had these queue pairs.
-            let first_packet = self.job_key as u32 & 0xff_ffff;
-            match queue_pair.pair(&self.nic, &route, greeting.queue_pair, greeting.address.reads, first_packet) {
-                Ok(()) => connection.state = State::Paired,
+        if greeting.generation < connection.generation || matches!(connection.state, State::Lost(_)) {
+            return self.greet_soon(peer);
+        }
+        let is_idle = matches!(connection.state, State::Idle);
+        if greeting.generation > connection.generation {
+            if !is_idle {
+                // The peer's end is gone. If this was a request for the next connection, it will be repeated.
+                return self.close(peer, Some(greeting.generation));
+            }
+            (connection.generation, connection.offer) = (greeting.generation, None);
+        }
+        match greeting.kind {
+            Greeting::REQUEST if is_idle => self.queue_peers_wish(peer, greeting.queue_pair),
+            _ if is_idle => {}
+            Greeting::REQUEST | Greeting::ACCEPT => self.bind(peer, greeting.queue_pair, greeting.kind),
+            Greeting::CLOSE => self.close(peer, Some(greeting.generation + 1)),
+            _ => {}
+        }
+    }
+
+    /// Acts on a request or an accept that names the peer's queue pair.
+    pub(super) fn bind(&mut self, peer: u32, theirs: u32, kind: u32) {
+        let connection = self.connections.known(peer);
+        if let (State::Unpaired, Some(queue_pair), Some((address, route))) =
+            (&connection.state, &connection.queue_pair, &connection.contact)
+        {
+            // Numbering from the job's key keeps out late packets of an earlier job that had these queue pairs, and
+            // the generation those of an earlier connection.
+            let first_packet = (self.job_key as u32).wrapping_add(connection.generation.wrapping_mul(0x9e_3779));
+            let link_timeout = self.liveness.link_timeout;
+            match queue_pair.pair(&self.nic, route, theirs, address.reads, first_packet & 0xff_ffff, link_timeout) {
+                Ok(()) => {
+                    connection.pairing_failures = Failures::default();
+                    connection.enter(State::Paired);
+                }
+                // On RoCE the kernel waits only a second for the peer's Ethernet address. Whoever wants the
+                // connection keeps greeting, and each greeting brings another attempt.
+                Err(cause)
+                    if cause.raw_os_error() == Some(libc::ETIMEDOUT)
+                        && !connection.pairing_failures.add(link_timeout) =>
+                {
+                    return tracing::debug!("the way to rank {peer} is not known yet: {cause}");
+                }
                 Err(cause) => self.mark_lost(peer, format!("{} cannot connect to it: {cause}", self.nic.choice.port)),
             }
         }
         let connection = self.connections.known(peer);
-        match (&connection.state, greeting.kind) {
+        match (&connection.state, kind) {
             (State::Paired, Greeting::ACCEPT) => {
-                connection.state = State::Connected;
+                connection.enter(State::Connected);
                 self.announce(peer, CONFIRMATION);
             }
             // Either a repeat, or the confirmation found no room. One that is on its way is not doubled.
             (State::Connected, Greeting::ACCEPT) if !connection.sends.awaits_completion() => {
                 self.announce(peer, CONFIRMATION)
             }
-            (State::Connected, Greeting::ACCEPT) => {}
+            (State::Connected | State::Closing, _) => {}
             _ => self.greet_soon(peer),
         }
-        Ok(())
     }
 
-    fn greet_soon(&mut self, peer: u32) {
-        let timer = Timer { due: Instant::now(), pause: FIRST_PAUSE, failures: 0 };
+    pub(super) fn greet_soon(&mut self, peer: u32) {
+        let timer = Timer { due: Instant::now(), pause: FIRST_PAUSE };
+        self.needs_attention = true;
         match &mut self.connections.known(peer).timer {
             Some(running) => running.due = timer.due,
             idle => {
@@ -214,30 +160,40 @@ impl Verbs {
     fn greet_one(&mut self, peer: u32, now: Instant) -> bool {
         let connection = self.connections.known(peer);
         let (Some(timer), Some((address, route))) = (&mut connection.timer, &connection.contact) else { return false };
-        let kind = match connection.state {
-            State::Unpaired => Greeting::REQUEST,
-            State::Paired => Greeting::ACCEPT,
+        let (kind, again) = match connection.state {
+            State::Idle => (Greeting::CLOSED, false),
+            State::Unpaired => (Greeting::REQUEST, connection.wanted),
+            State::Paired => (Greeting::ACCEPT, connection.wanted),
             State::Connected => return false,
-            State::Lost(_) => Greeting::REFUSE,
+            State::Closing if connection.sends.len() > 0 => return true,
+            State::Closing => (Greeting::CLOSE, true),
+            State::Lost(_) => (Greeting::REFUSE, false),
         };
         if now < timer.due {
             return true;
         }
-        let queue_pair = connection.queue_pair.as_ref().map_or(0, QueuePair::number);
-        let greeting =
-            Greeting { job_key: self.job_key, from: self.rank, to: peer, kind, queue_pair, address: self.address };
-        match self.datagrams.send(&self.nic, route, address.queue_pair, &greeting) {
+        let greeting = Greeting {
+            job_key: self.job_key,
+            from: self.rank,
+            to: peer,
+            kind,
+            queue_pair: connection.queue_pair.as_ref().map_or(0, QueuePair::number),
+            generation: connection.generation,
+            padding: 0,
+            address: self.address,
+        };
+        match self.datagrams.send(&self.nic, route, address.queue_pair, bytemuck::bytes_of(&greeting)) {
             Ok(false) => true,
             Ok(true) => {
                 // The jitter keeps the ranks that all greet one root from overflowing its queue in step.
                 let due = now + timer.pause.mul_f32(0.5 + fastrand::f32());
-                *timer = Timer { due, pause: LONGEST_PAUSE.min(timer.pause * 2), failures: 0 };
-                connection.wanted && kind != Greeting::REFUSE
+                *timer = Timer { due, pause: LONGEST_PAUSE.min(timer.pause * 2) };
+                connection.greeting_failures = Failures::default();
+                again
             }
-            Err(_) if timer.failures + 1 < ROUTING_FAILURES => {
-                timer.failures += 1;
-                timer.due = now + LONGEST_PAUSE;
-                true
+            Err(_) if !connection.greeting_failures.add(self.liveness.link_timeout) => {
+                timer.due = Instant::now() + LONGEST_PAUSE;
+                again
             }
             Err(cause) => {
                 self.mark_lost(peer, format!("{} has no route to it: {cause}", self.nic.choice.port));

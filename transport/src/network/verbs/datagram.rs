@@ -1,6 +1,6 @@
 //! The datagram queue pair on which greetings come and go, unreliably.
 
-use super::address::{Greeting, Route};
+use super::address::Route;
 use super::bounds::{GREETING_RECEIVES, GREETING_SENDS};
 use super::buffers::Buffers;
 use super::handle::{Handle, check};
@@ -30,7 +30,7 @@ impl Datagrams {
     pub(super) fn new(nic: &Nic, job_key: u64) -> Result<Self> {
         // The NIC then drops other jobs' datagrams itself. Keys with the top bit set are for privileged users.
         let key = (job_key >> 32 ^ job_key) as u32 & 0x7fff_ffff;
-        let buffers = Buffers::new(nic, GREETING_RECEIVES + GREETING_SENDS, BUFFER_BYTES)?;
+        let buffers = Buffers::new(nic, GREETING_RECEIVES + GREETING_SENDS, BUFFER_BYTES, 0)?;
         let datagrams = Self { queue_pair: QueuePair::datagram(nic, key)?, sending: Default::default(), buffers, key };
         (0..GREETING_RECEIVES as u32).try_for_each(|buffer| datagrams.listen(nic, buffer))?;
         Ok(datagrams)
@@ -54,14 +54,14 @@ impl Datagrams {
     }
 
     /// Sends a greeting to a peer's datagram queue pair, or returns false for want of room.
-    pub(super) fn send(&mut self, nic: &Nic, route: &Route, to: u32, greeting: &Greeting) -> io::Result<bool> {
+    pub(super) fn send(&mut self, nic: &Nic, route: &Route, to: u32, greeting: &[u8]) -> io::Result<bool> {
         let Some(slot) = self.sending.iter().position(Option::is_none) else { return Ok(false) };
         // SAFETY: the domain outlives the handle.
         let path = unsafe {
             let path = (nic.library.ibv_create_ah)(nic.domain.raw(), &mut nic.address_vector(route));
             Handle::new(path, nic.library.ibv_destroy_ah)
         }?;
-        let mut element = self.buffers.write(GREETING_RECEIVES + slot, bytemuck::bytes_of(greeting));
+        let mut element = self.buffers.write(GREETING_RECEIVES + slot, greeting);
         let mut request = ibv_send_wr {
             wr_id: Work::GreetingSend(slot as u32).encode(),
             sg_list: &mut element,

@@ -1,24 +1,31 @@
 //! InfiniBand and RoCE, straight on libibverbs.
 //!
 //! A rank has one completion queue, one shared receive queue, one datagram queue pair whose address it publishes, and
-//! a reliable connection to each peer that it has talked to. A put is one RDMA write, with an immediate if it signals.
+//! a reliable connection to each peer that it talks to, within a budget. A put is one RDMA write, with an immediate if
+//! it signals. A rank with several rails has all of that once for each.
 //!
 //! | files | job |
 //! | --- | --- |
-//! | `port`, `address`, `send_queue`, `bounds` | decisions, with no I/O |
-//! | `survey`, `nic`, `queue_pair`, `datagram`, `receive`, `buffers`, `handle` | the library's objects |
-//! | `connect`, `post`, `chain`, `work`, `progress`, `loss` | a connection's life |
+//! | `port`, `plan`, `address`, `send_queue`, `bounds` | decisions, with no I/O |
+//! | `open`, `survey`, `meeting`, `nic`, `queue_pair`, `datagram`, `receive`, `buffers`, `handle` | the library's objects |
+//! | `connection`, `connect`, `budget`, `post`, `chain`, `work`, `progress`, `delivery`, `loss` | a connection's life |
 
 mod address;
 mod bounds;
+mod budget;
 mod buffers;
 mod chain;
 mod connect;
+mod connection;
 mod datagram;
+mod delivery;
 mod handle;
 mod immediate;
 mod loss;
+mod meeting;
 mod nic;
+mod open;
+mod plan;
 mod port;
 mod post;
 mod progress;
@@ -30,45 +37,27 @@ mod survey;
 mod tests;
 mod work;
 
+pub use open::{devices, open};
+
 use super::{
-    Access, Atomic, Directory, Event, Limits, Local, MAX_CONTROL_BYTES, Network, Opened, Options, Posted, Put, Region,
+    Access, Atomic, Directory, Event, Limits, Local, MAX_CONTROL_BYTES, Network, Options, Posted, Put, Region,
     RegionId, Remote, Token,
 };
 use crate::network::liveness::Liveness;
 use crate::{Error, Result, WorldRank};
 use address::Address;
-use allhands_sys::verbs::{IBV_FORK_DISABLED, Library, ibv_mr};
+use allhands_sys::verbs::{IBV_ACCESS_RELAXED_ORDERING, IBV_ACCESS_REMOTE_READ, ibv_mr};
 use bounds::{CONTROL_BUFFERS, MAX_PIECES};
+use budget::Budget;
 use buffers::Buffers;
 use chain::Chain;
-use connect::{Connections, State};
+use connection::{Connections, State};
 use datagram::Datagrams;
-use handle::{Handle, check};
+use handle::Handle;
 use nic::Nic;
 use queue_pair::QueuePair;
 use receive::SharedReceives;
 use std::net::Ipv4Addr;
-use survey::Devices;
-
-/// Opens the best port that will open.
-pub fn open(options: &Options, directory: Directory) -> Result<Opened> {
-    let (network, notices) = Verbs::open(options, directory)?;
-    let nic = super::Nic { name: network.nic.choice.port.to_string(), equals: 1, ..Default::default() };
-    Ok(Opened { network: Box::new(network), notices, nics: vec![nic] })
-}
-
-/// Describes each InfiniBand or RoCE port of this host in a line that starts with its name, such as `mlx5_0:1`.
-pub fn devices() -> Result<Vec<String>> {
-    let devices = Devices::list()?;
-    let mut lines = Vec::new();
-    for name in devices.names() {
-        match devices.ports(name) {
-            Ok(ports) => lines.extend(ports.iter().map(port::Port::describe)),
-            Err(cause) => lines.push(format!("{name} (will not open: {cause})")),
-        }
-    }
-    Ok(lines)
-}
 
 /// What an endpoint has asked of its NIC, leaving out the datagrams that form connections.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -93,6 +82,9 @@ pub struct Verbs {
     liveness: Liveness,
     counts: Counts,
     chain: Chain,
+    /// Whether a poll has more to do than to take completions.
+    needs_attention: bool,
+    budget: Budget,
     /// Requests on all connections that no completion has released.
     outstanding: u32,
     /// The peers with tokens that no signalled request may follow.
@@ -112,6 +104,8 @@ pub struct Verbs {
     datagrams: Datagrams,
     receives: SharedReceives,
     control_buffers: Buffers,
+    /// What peers read to see their puts delivered, and where this rank's own such reads land.
+    readable: Buffers,
     regions: Vec<Option<Handle<ibv_mr>>>,
     nic: Nic,
 }
@@ -120,40 +114,12 @@ pub struct Verbs {
 unsafe impl Send for Verbs {}
 
 impl Verbs {
-    /// Like [`open`], for callers that want [`Verbs::counts`]. The strings are notices for the user.
-    pub fn open(options: &Options, directory: Directory) -> Result<(Self, Vec<String>)> {
-        let devices = Devices::list()?;
-        let (mut ports, mut failures) = (Vec::new(), Vec::new());
-        // The user's choice may also name an interface, which only the GID tables reveal.
-        let named = devices.names().find(|name| options.device.as_deref() == Some(name));
-        for name in devices.names().filter(|&name| named.is_none_or(|named| named == name)) {
-            match devices.ports(name) {
-                Ok(found) => ports.extend(found),
-                Err(cause) => failures.push(format!("{name}: {}", nic::refused("open the device")(cause))),
-            }
-        }
-        let choices = port::choose(&ports, options).map_err(|error| {
-            if failures.is_empty() { error } else { Error::Unavailable(format!("{error}; {}", failures.join("; "))) }
-        })?;
-        let mut notices = Vec::from_iter(prepare_for_fork(devices.library));
-        let mut directory = Some(directory);
-        for choice in choices {
-            let name = choice.port.to_string();
-            match Nic::open(&devices, choice).and_then(|nic| Self::start(nic, options, &mut directory)) {
-                Ok(endpoint) => {
-                    notices.extend(failures.iter().map(|failure| format!("using {name} and passing over {failure}")));
-                    return Ok((endpoint, notices));
-                }
-                Err(error) => failures.push(format!("{name}: {error}")),
-            }
-        }
-        Err(Error::Unavailable(format!("no InfiniBand or RoCE port will open: {}", failures.join("; "))))
-    }
-
     /// Takes the directory only on success.
     fn start(nic: Nic, options: &Options, directory: &mut Option<Directory>) -> Result<Self> {
+        let budget = Budget::new(budget::share(nic.max_queue_pairs, options)?);
         let receives = SharedReceives::new(&nic)?;
-        let control_buffers = Buffers::new(&nic, CONTROL_BUFFERS, MAX_CONTROL_BYTES.next_multiple_of(64))?;
+        let control_buffers = Buffers::new(&nic, CONTROL_BUFFERS, MAX_CONTROL_BYTES.next_multiple_of(64), 0)?;
+        let readable = Buffers::new(&nic, 2, delivery::READ_BYTES, IBV_ACCESS_REMOTE_READ)?;
         let datagrams = Datagrams::new(&nic, options.job_key)?;
         let limits = Limits {
             max_transfer: (nic.choice.port.max_message as usize).min(nic.piece_bytes * MAX_PIECES as usize),
@@ -169,12 +135,20 @@ impl Verbs {
         Ok(Self {
             rank: options.rank.0,
             job_key: options.job_key,
-            address: Address::new(&nic.choice, datagrams.queue_pair.number(), nic.reads, &probe_port),
+            address: Address::new(
+                &nic.choice,
+                datagrams.queue_pair.number(),
+                nic.reads,
+                readable.remote(),
+                &probe_port,
+            ),
             limits,
             directory: directory.take().expect("only one endpoint starts"),
             liveness,
             counts: Counts::default(),
             chain: Chain::new(),
+            needs_attention: false,
+            budget,
             outstanding: 0,
             withholding: Vec::new(),
             greeting: Vec::new(),
@@ -188,6 +162,7 @@ impl Verbs {
             datagrams,
             receives,
             control_buffers,
+            readable,
             regions: Vec::new(),
             nic,
         })
@@ -201,25 +176,21 @@ impl Verbs {
     /// The part of a poll that an endpoint in good order skips.
     #[cold]
     fn attend(&mut self, events: &mut Vec<Event>) -> Result<()> {
+        if !self.budget.is_at_rest() {
+            self.keep_budget(events);
+        }
         if !self.greeting.is_empty() {
             self.greet();
-            self.poll_liveness();
+        }
+        if self.liveness.is_watching() {
+            self.poll_liveness(events);
         }
         self.release_lost(events);
+        let is_at_rest = self.budget.is_at_rest() && self.greeting.is_empty() && !self.liveness.is_watching();
+        self.needs_attention = !is_at_rest || self.failure.is_some();
         self.ring();
         self.health()
     }
-}
-
-/// Keeps a fork from moving registered pages away from the NIC, on kernels that would. Returns a notice if it cannot.
-fn prepare_for_fork(library: &Library) -> Option<String> {
-    // SAFETY: neither call has a precondition.
-    let prepared = unsafe {
-        let needed = library.ibv_is_fork_initialized.is_none_or(|status| status() == IBV_FORK_DISABLED);
-        if needed { check((library.ibv_fork_init)()) } else { Ok(()) }
-    };
-    let cause = prepared.err()?;
-    Some(format!("a fork could corrupt RDMA transfers ({cause}); if this program forks, set RDMAV_FORK_SAFE=1"))
 }
 
 impl Network for Verbs {
@@ -236,9 +207,11 @@ impl Network for Verbs {
     }
 
     unsafe fn register(&mut self, start: *mut u8, bytes: usize, access: Access) -> Result<Region> {
+        // Nobody polls on data, so the bus may reorder a region's writes. Completions and reads still follow them.
+        let rights = self.nic.remote_rights(access) | IBV_ACCESS_RELAXED_ORDERING;
         // Drivers refuse an empty region, and an empty transfer needs no key.
         // SAFETY: the caller's promise; regions are dropped before the NIC.
-        let region = (bytes != 0).then(|| unsafe { self.nic.register(start, bytes, access) }).transpose()?;
+        let region = (bytes != 0).then(|| unsafe { self.nic.register(start, bytes, rights) }).transpose()?;
         let remote = Remote::new(start as u64, region.as_ref().map_or(0, |region| region.rkey.into()));
         let id = self.free_regions.pop().unwrap_or_else(|| {
             self.regions.push(None);
@@ -292,8 +265,7 @@ impl Network for Verbs {
             events.append(&mut self.backlog);
         }
         self.drain(events);
-        let in_order = self.greeting.is_empty() && self.newly_lost.is_empty() && self.failure.is_none();
-        if in_order && self.chain.is_empty() { Ok(()) } else { self.attend(events) }
+        if !self.needs_attention && self.chain.is_empty() { Ok(()) } else { self.attend(events) }
     }
 
     fn is_drained(&self) -> bool {

@@ -1,7 +1,7 @@
 //! An open port: its protection domain, its one completion queue, and registration.
 
 use super::address::Route;
-use super::bounds::{COMPLETIONS, ENDPOINT_LOCKED_BYTES};
+use super::bounds::{ENDPOINT_LOCKED_BYTES, OTHER_COMPLETIONS};
 use super::handle::{Handle, check, text};
 use super::port::Choice;
 use super::survey::Devices;
@@ -42,6 +42,12 @@ pub(super) struct Nic {
     pub(super) library: &'static Library,
     pub(super) driver: Driver,
     pub(super) choice: Choice,
+    /// The vendor's numbers and the firmware's version.
+    pub(super) model: String,
+    /// What all users of the device share.
+    pub(super) max_queue_pairs: usize,
+    /// The receives for which the completion queue has room.
+    pub(super) receives: usize,
     pub(super) atomics: bool,
     pub(super) reads: u8,
     /// The longest write that should be one request.
@@ -52,7 +58,7 @@ pub(super) struct Nic {
 }
 
 impl Nic {
-    pub(super) fn open(devices: &Devices, choice: Choice) -> Result<Self> {
+    pub(super) fn open(devices: &Devices, choice: Choice, receives: usize) -> Result<Self> {
         let library = devices.library;
         let (context, attributes) = devices.open(&choice.port.device).map_err(refused("open the device"))?;
         let operations = &context.ops;
@@ -67,9 +73,12 @@ impl Nic {
         // SAFETY: the context is open, and is dropped after what is made from it.
         let domain = unsafe { Handle::new((library.ibv_alloc_pd)(context.raw()), library.ibv_dealloc_pd) }
             .map_err(refused("make a protection domain"))?;
+        let room = (attributes.max_cqe as usize).saturating_sub(OTHER_COMPLETIONS);
+        let receives = receives.min(attributes.max_srq_wr as usize).min(room);
+        let entries = (OTHER_COMPLETIONS + receives) as c_int;
         // SAFETY: likewise.
         let completions = unsafe {
-            let queue = (library.ibv_create_cq)(context.raw(), COMPLETIONS as c_int, null_mut(), null_mut(), 0);
+            let queue = (library.ibv_create_cq)(context.raw(), entries, null_mut(), null_mut(), 0);
             Handle::new(queue, library.ibv_destroy_cq)
         }
         .map_err(refused("make a completion queue"))?;
@@ -77,8 +86,16 @@ impl Nic {
             SOFT_ROCE_VENDOR => SOFT_ROCE_PACKETS * (128 << choice.port.mtu),
             _ => choice.port.max_message as usize,
         };
+        // SAFETY: the version is a C string.
+        let firmware = unsafe { text(attributes.fw_ver.as_ptr()) };
         Ok(Self {
             library,
+            model: format!(
+                "vendor {:#x}, part {}, firmware {firmware:?}",
+                attributes.vendor_id, attributes.vendor_part_id
+            ),
+            max_queue_pairs: attributes.max_qp as usize,
+            receives,
             piece_bytes,
             driver: Driver { post_send, post_recv, post_srq_recv, poll_cq },
             choice,
@@ -92,11 +109,20 @@ impl Nic {
 
     /// # Safety
     /// The memory stays mapped, and this NIC open, while the registration lives.
-    pub(super) unsafe fn register(&self, start: *mut u8, bytes: usize, access: Access) -> Result<Handle<ibv_mr>> {
-        let flags = IBV_ACCESS_LOCAL_WRITE | self.remote_rights(access);
+    pub(super) unsafe fn register(
+        &self,
+        start: *mut u8,
+        bytes: usize,
+        rights: ibv_access_flags,
+    ) -> Result<Handle<ibv_mr>> {
+        let (domain, rights) = (self.domain.raw(), rights | IBV_ACCESS_LOCAL_WRITE);
         // SAFETY: the caller's promise.
         unsafe {
-            let region = (self.library.ibv_reg_mr)(self.domain.raw(), start.cast(), bytes, flags);
+            // Only the newer call takes relaxed ordering. It drops that wish where the kernel does not know it.
+            let region = match self.library.ibv_reg_mr_iova2 {
+                Some(register) => register(domain, start.cast(), bytes, start as u64, rights),
+                None => (self.library.ibv_reg_mr)(domain, start.cast(), bytes, rights & !IBV_ACCESS_RELAXED_ORDERING),
+            };
             Handle::new(region, self.library.ibv_dereg_mr)
         }
         .map_err(|cause| explain(&format!("register {} KiB with the NIC", bytes.div_ceil(1024)), &cause, bytes))
@@ -172,6 +198,16 @@ impl Nic {
 /// Turns the failure of a call that may pin a queue's memory into an error.
 pub(super) fn refused(purpose: &str) -> impl Fn(io::Error) -> Error {
     move |cause| explain(purpose, &cause, 0)
+}
+
+/// The same for making a queue pair, of which the device may also have none left.
+pub(super) fn refused_queue_pair(purpose: &str, nic: &Nic) -> impl Fn(io::Error) -> Error {
+    move |cause| {
+        let hint =
+            format!(" (other programs may have used up the device's {} queue pairs, max_qp)", nic.max_queue_pairs);
+        let hint = if cause.raw_os_error() == Some(libc::ENOMEM) { &hint } else { "" };
+        explain(&format!("{purpose}{hint}"), &cause, 0)
+    }
 }
 
 /// Names the locked-memory limit where it can be the cause: the system only says that memory is short.

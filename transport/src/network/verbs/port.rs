@@ -70,11 +70,16 @@ impl Port {
         let Some(gid) = self.gids.iter().min_by_key(|gid| gid.preference()) else {
             return format!("{self} ({})", if self.active { "no address" } else { "not active" });
         };
+        format!("{self} ({})", self.address(gid))
+    }
+
+    /// Its kind, its rate and the address that goes with one of its GIDs.
+    pub(super) fn address(&self, gid: &Gid) -> String {
         let address = match gid.fabric {
             Fabric::InfiniBand => format!("LID {}", self.lid),
             Fabric::RoceV2 | Fabric::RoceV1 => format!("GID {} is {}", gid.index, gid.value.to_canonical()),
         };
-        format!("{self} ({}, {} Gb/s, {address})", gid.fabric, f64::from(self.megabits) / 1000.0)
+        format!("{}, {} Gb/s, {address}", gid.fabric, f64::from(self.megabits) / 1000.0)
     }
 }
 
@@ -102,6 +107,18 @@ pub(super) struct Choice {
     pub(super) traffic_class: u8,
 }
 
+impl Choice {
+    /// Its kind and rate. Lower is better.
+    pub(super) fn class(&self) -> impl Ord + use<> {
+        (self.gid.preference(), Reverse(self.port.megabits))
+    }
+
+    pub(super) fn distance(&self, options: &Options) -> u32 {
+        let known = options.device_distances.iter().find(|(device, _)| *device == self.port.device);
+        known.map_or(u32::MAX, |(_, distance)| *distance)
+    }
+}
+
 /// The usable ports in the order in which this rank tries them.
 ///
 /// The kind of network counts before distance: a near Ethernet or management port would cut the rank off from those
@@ -119,10 +136,7 @@ pub(super) fn choose(ports: &[Port], options: &Options) -> Result<Vec<Choice>> {
         let detail = if ports.is_empty() { "none was found".to_owned() } else { refusals.join("; ") };
         return Err(Error::Unavailable(format!("no InfiniBand or RoCE port can be used: {detail}")));
     }
-    let merit = |choice: &Choice| {
-        let known = options.device_distances.iter().find(|(device, _)| *device == choice.port.device);
-        (choice.gid.preference(), Reverse(choice.port.megabits), known.map_or(u32::MAX, |(_, distance)| *distance))
-    };
+    let merit = |choice: &Choice| (choice.class(), choice.distance(options));
     choices.sort_by_cached_key(|choice| (merit(choice), choice.port.device.clone(), choice.port.number));
     for tied in choices.chunk_by_mut(|left, right| merit(left) == merit(right)) {
         tied.rotate_left(options.host_index % tied.len());

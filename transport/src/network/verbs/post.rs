@@ -3,7 +3,7 @@
 use super::Verbs;
 use super::bounds::{CONTROL_BUFFERS_PER_PEER, MAX_PIECES};
 use super::chain::Entry;
-use super::connect::State;
+use super::connection::State;
 use super::handle::check;
 use super::send_queue::Held;
 use super::work::Work;
@@ -14,7 +14,7 @@ use std::ptr::null_mut;
 
 impl Entry {
     #[inline]
-    fn set_local(&mut self, element: ibv_sge) {
+    pub(super) fn set_local(&mut self, element: ibv_sge) {
         self.element = element;
         // Some NICs read a length of zero as 2 GiB.
         self.request.num_sge = (element.length != 0).into();
@@ -33,7 +33,7 @@ impl Entry {
     }
 
     #[inline]
-    fn set_remote(&mut self, remote: Remote) {
+    pub(super) fn set_remote(&mut self, remote: Remote) {
         self.request.wr.rdma.remote_addr = remote.address;
         self.request.wr.rdma.rkey = remote.key as u32;
     }
@@ -60,13 +60,16 @@ impl Verbs {
             Completion::Inline if inline => (Held::Nothing, false),
             Completion::Inline => return Err(misuse("an inline put", source.bytes, self.limits.max_inline)),
             Completion::Eventually(token) => (Held::Token(token), false),
-            // A reliable connection completes a write only once the target has acknowledged it.
-            Completion::Sent(token) | Completion::Delivered(token) => (Held::Token(token), true),
+            Completion::Sent(token) => (Held::Token(token), true),
+            Completion::Delivered(token) => (Held::Undelivered(token), false),
         };
+        let is_read_back = matches!(held, Held::Undelivered(_));
         let (mut element, mut target) = (if inline { None } else { Some(self.element(source)?) }, put.target);
         let admitted = match &mut element {
-            Some(long) if source.bytes > self.nic.piece_bytes => self.stage_pieces(peer, long, &mut target)?,
-            _ => self.admit(peer, 1)?,
+            Some(long) if source.bytes > self.nic.piece_bytes => {
+                self.stage_pieces(peer, long, &mut target, is_read_back)?
+            }
+            _ => self.admit(peer, 1 + u32::from(is_read_back))?,
         };
         if !admitted {
             return Ok(Posted::Busy);
@@ -80,15 +83,25 @@ impl Verbs {
             // SAFETY: the caller's promise.
             None => unsafe { entry.set_inline(source.start, source.bytes) },
         }
+        if is_read_back {
+            self.connections.known(peer.0).delivery.owes_read = true;
+            self.read_back(peer.0);
+        }
         Ok(Posted::Yes)
     }
 
     /// Admits a write in pieces and stages all but the last, which is left in `rest` and `target`. A connection
     /// carries out its writes in order, so the last one's signal and completion speak for them all.
     #[cold]
-    fn stage_pieces(&mut self, peer: WorldRank, rest: &mut ibv_sge, target: &mut Remote) -> Result<bool> {
+    fn stage_pieces(
+        &mut self,
+        peer: WorldRank,
+        rest: &mut ibv_sge,
+        target: &mut Remote,
+        is_read_back: bool,
+    ) -> Result<bool> {
         let length = rest.length.div_ceil(MAX_PIECES).max(self.nic.piece_bytes as u32);
-        let admitted = self.admit(peer, rest.length.div_ceil(length))?;
+        let admitted = self.admit(peer, rest.length.div_ceil(length) + u32::from(is_read_back))?;
         while admitted && rest.length > length {
             let entry = self.stage(peer.0, IBV_WR_RDMA_WRITE, Held::Nothing, false);
             entry.set_remote(*target);
@@ -198,7 +211,7 @@ impl Verbs {
         let peer = self.chain.peer;
         let requests = self.chain.take();
         let connection = self.connections.known(peer);
-        let (State::Connected, Some(queue_pair)) = (&connection.state, &connection.queue_pair) else { return };
+        let (true, Some(queue_pair)) = (connection.is_sending(), &connection.queue_pair) else { return };
         self.counts.doorbells += 1;
         // SAFETY: the list is complete, and whoever staged a request vouched for the memory that it names.
         if let Err(cause) = check(unsafe { (self.nic.driver.post_send)(queue_pair.0.raw(), requests, &mut null_mut()) })
@@ -247,7 +260,7 @@ impl Verbs {
 
     /// Books an admitted request and returns it for the caller to fill in.
     #[inline(always)]
-    fn stage(&mut self, peer: u32, opcode: ibv_wr_opcode, held: Held, urgent: bool) -> &mut Entry {
+    pub(super) fn stage(&mut self, peer: u32, opcode: ibv_wr_opcode, held: Held, urgent: bool) -> &mut Entry {
         if !self.chain.takes(peer) {
             self.ring();
         }

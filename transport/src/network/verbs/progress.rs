@@ -2,8 +2,8 @@
 
 use super::Verbs;
 use super::address::Greeting;
-use super::bounds::{COMPLETIONS, POLL_BATCH};
-use super::connect::State;
+use super::bounds::{MOST_COMPLETIONS, POLL_BATCH};
+use super::connection::State;
 use super::immediate::{FAREWELL, RANK_BITS};
 use super::send_queue::Held;
 use super::work::Work;
@@ -18,7 +18,7 @@ impl Verbs {
     #[inline]
     pub(super) fn drain(&mut self, events: &mut Vec<Event>) {
         let mut batch = [const { MaybeUninit::<ibv_wc>::uninit() }; POLL_BATCH];
-        for _ in 0..COMPLETIONS.div_ceil(POLL_BATCH) {
+        for _ in 0..MOST_COMPLETIONS.div_ceil(POLL_BATCH) {
             let (poll, queue) = (self.nic.driver.poll_cq, self.nic.completions.raw());
             // SAFETY: the batch has room for as many as are asked for.
             let count = unsafe { poll(queue, POLL_BATCH as i32, batch.as_mut_ptr().cast()) };
@@ -65,15 +65,23 @@ impl Verbs {
             Work::Send { peer, sequence } => {
                 let connection = self.connections.known(peer);
                 // A lost peer's requests are all released together.
-                if matches!(connection.state, State::Connected) {
+                if connection.is_sending() {
                     self.outstanding -= connection.sends.retire(sequence, |held| match held {
                         Held::Nothing => {}
                         Held::Token(token) => events.push(Event::Done(token)),
+                        Held::Undelivered(token) => connection.delivery.acknowledged.push(token),
+                        Held::ReadBack => {
+                            connection.delivery.is_reading = false;
+                            events.extend(connection.delivery.acknowledged.drain(..).map(Event::Done));
+                        }
                         Held::ControlBuffer(buffer) => {
                             connection.control_buffers -= 1;
                             self.free_control_buffers.push(buffer);
                         }
                     });
+                    if connection.delivery.owes_read {
+                        self.read_back(peer);
+                    }
                 }
                 Ok(())
             }
@@ -86,7 +94,10 @@ impl Verbs {
                 let bytes = unsafe { self.datagrams.received(buffer, completion.byte_len) };
                 let greeting = Greeting::parse(bytes, self.job_key, self.rank, self.connections.ranks());
                 self.datagrams.listen(&self.nic, buffer)?;
-                greeting.filter(|_| self.failure.is_none()).map_or(Ok(()), |greeting| self.on_greeting(&greeting))
+                if let Some(greeting) = greeting.filter(|_| self.failure.is_none()) {
+                    self.on_greeting(&greeting);
+                }
+                Ok(())
             }
         }
     }
@@ -95,7 +106,7 @@ impl Verbs {
         let peer = immediate & RANK_BITS;
         let Some(connection) = self.connections.get(peer).filter(|known| known.uses(completion.qp_num)) else { return };
         if matches!(connection.state, State::Paired) {
-            connection.state = State::Connected;
+            connection.enter(State::Connected);
         }
         connection.departed |= immediate & FAREWELL != 0;
         if immediate == peer {
@@ -113,6 +124,8 @@ impl Verbs {
         }
         let reason = self.nic.describe(completion);
         match work {
+            // The peer has left, and its connection is being closed.
+            Work::Send { peer, .. } if matches!(self.connections.known(peer).state, State::Idle) => Ok(()),
             Work::Send { peer, .. } => {
                 self.mark_lost(peer, reason);
                 Ok(())

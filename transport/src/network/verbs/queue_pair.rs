@@ -3,22 +3,31 @@
 use super::address::Route;
 use super::bounds::{GREETING_RECEIVES, GREETING_SENDS, MAX_INLINE, SEND_DEPTH};
 use super::handle::{Handle, check};
-use super::nic::{Nic, refused};
+use super::nic::{Nic, refused_queue_pair};
 use super::receive::SharedReceives;
 use crate::Result;
 use crate::network::Access;
 use allhands_sys::verbs::*;
 use std::io;
+use std::time::Duration;
 
-/// A packet is sent again after 4.096 µs × 2^16 = 0.27 s. With the retries, a dead peer is known after 1.9 s, or
-/// twice that on a NIC that rounds its timer up.
-const ACKNOWLEDGE_TIMEOUT: u8 = 16;
+/// A packet is sent again after this time, doubled as often as its connection's timeout says.
+const TIMEOUT_UNIT: Duration = Duration::from_nanos(4096);
+/// 4 ms. A shorter timeout would mistake a full switch for a cut link.
+const SHORTEST_TIMEOUT: u8 = 10;
+const LONGEST_TIMEOUT: u8 = 31;
 /// One short of the most, which soft-RoCE takes to mean for ever.
 const RETRIES: u8 = 6;
 /// For ever: a peer that has no receive left is alive, and only not polling.
 const RECEIVER_NOT_READY_RETRIES: u8 = 7;
 /// The code for 0.64 ms between those retries.
 const RECEIVER_NOT_READY_PAUSE: u8 = 12;
+
+/// The shortest timeout whose attempts outlast `link_timeout`: 20 for 20 s, which makes 30 s in all.
+pub(super) fn timeout(link_timeout: Duration) -> u8 {
+    let outlasts = |&timeout: &u8| TIMEOUT_UNIT * (1 << timeout) * u32::from(RETRIES + 1) >= link_timeout;
+    (SHORTEST_TIMEOUT..LONGEST_TIMEOUT).find(outlasts).unwrap_or(LONGEST_TIMEOUT)
+}
 
 pub(super) struct QueuePair(pub(super) Handle<ibv_qp>);
 
@@ -42,7 +51,8 @@ impl QueuePair {
         };
         let request = ibv_qp_init_attr { qp_type: IBV_QPT_RC, srq: receives.queue.raw(), cap, ..Default::default() };
         let rights = ibv_qp_attr { qp_access_flags: nic.remote_rights(Access::RemoteAll), ..Default::default() };
-        Self::initialised(nic, request, rights, IBV_QP_ACCESS_FLAGS).map_err(refused("make a queue pair"))
+        Self::initialised(nic, request, rights, IBV_QP_ACCESS_FLAGS)
+            .map_err(refused_queue_pair("make a queue pair", nic))
     }
 
     /// A working datagram queue pair, which takes only packets that carry `qkey`.
@@ -61,7 +71,7 @@ impl QueuePair {
             pair.enter(nic, IBV_QPS_RTS, ibv_qp_attr::default(), IBV_QP_SQ_PSN)?;
             Ok(pair)
         };
-        start().map_err(refused("make a datagram queue pair"))
+        start().map_err(refused_queue_pair("make a datagram queue pair", nic))
     }
 
     fn initialised(nic: &Nic, mut request: ibv_qp_init_attr, extra: ibv_qp_attr, mask: u32) -> io::Result<Self> {
@@ -86,7 +96,15 @@ impl QueuePair {
     }
 
     /// Binds this end to the peer's. Both count packets from `first_packet`.
-    pub(super) fn pair(&self, nic: &Nic, route: &Route, other: u32, reads: u8, first_packet: u32) -> io::Result<()> {
+    pub(super) fn pair(
+        &self,
+        nic: &Nic,
+        route: &Route,
+        other: u32,
+        reads: u8,
+        first_packet: u32,
+        link_timeout: Duration,
+    ) -> io::Result<()> {
         let attributes = ibv_qp_attr {
             ah_attr: nic.address_vector(route),
             path_mtu: route.mtu.into(),
@@ -96,7 +114,7 @@ impl QueuePair {
             max_dest_rd_atomic: nic.reads,
             max_rd_atomic: nic.reads.min(reads),
             min_rnr_timer: RECEIVER_NOT_READY_PAUSE,
-            timeout: ACKNOWLEDGE_TIMEOUT,
+            timeout: timeout(link_timeout),
             retry_cnt: RETRIES,
             rnr_retry: RECEIVER_NOT_READY_RETRIES,
             ..Default::default()

@@ -1,6 +1,5 @@
 //! The one receive queue that all connections share. Each signal and each control message uses up one receive.
 
-use super::bounds::RECEIVES;
 use super::buffers::Buffers;
 use super::handle::{Handle, check};
 use super::nic::{Nic, refused};
@@ -22,8 +21,8 @@ pub(super) struct SharedReceives {
 
 impl SharedReceives {
     pub(super) fn new(nic: &Nic) -> Result<Self> {
-        let buffers = Buffers::new(nic, RECEIVES, MAX_CONTROL_BYTES.next_multiple_of(64))?;
-        let attr = ibv_srq_attr { max_wr: RECEIVES as u32, max_sge: 1, srq_limit: 0 };
+        let buffers = Buffers::new(nic, nic.receives, MAX_CONTROL_BYTES.next_multiple_of(64), 0)?;
+        let attr = ibv_srq_attr { max_wr: nic.receives as u32, max_sge: 1, srq_limit: 0 };
         let mut request = ibv_srq_init_attr { srq_context: null_mut(), attr };
         // SAFETY: the domain outlives the queue.
         let queue = unsafe {
@@ -31,7 +30,7 @@ impl SharedReceives {
         }
         .map_err(refused("make a shared receive queue"))?;
         let mut receives = Self { queue, buffers, used: [0; REFILL], used_count: 0 };
-        (0..RECEIVES as u32).try_for_each(|buffer| receives.recycle(nic, buffer))?;
+        (0..nic.receives as u32).try_for_each(|buffer| receives.recycle(nic, buffer))?;
         Ok(receives)
     }
 

@@ -8,6 +8,9 @@ use crate::network::Token;
 pub(super) enum Held {
     Nothing,
     Token(Token),
+    /// The token of a put that is over only once it has been [read back](super::delivery).
+    Undelivered(Token),
+    ReadBack,
     ControlBuffer(u8),
 }
 

@@ -6,7 +6,7 @@
 use super::address::{Address, GlobalRoute, Greeting, route};
 use super::port::{Choice, Fabric, Gid, Port, choose, megabits};
 use crate::WorldRank;
-use crate::network::Options;
+use crate::network::{Options, Remote};
 use Fabric::{InfiniBand, RoceV1, RoceV2};
 
 fn port(device: &str, lid: u16, gigabits: u32, gids: &[(u8, &str, Fabric, &str)]) -> Port {
@@ -91,7 +91,7 @@ fn best(ports: &[Port], options: &Options) -> Choice {
 }
 
 fn address_of(port: Port) -> Address {
-    Address::new(&best(&[port], &defaults()), 17, 16, "n1:4000")
+    Address::new(&best(&[port], &defaults()), 17, 16, Remote::default(), "n1:4000")
 }
 
 #[test]
@@ -166,7 +166,12 @@ fn infiniband_routes_by_lid_and_adds_a_global_header_only_where_needed() {
         let found = route(&from, &address_of(far.clone())).unwrap();
         assert_eq!((found.lid, found.global.unwrap().gid), (4, far.gids[0].value));
     }
-    assert!(route(&best(&[demanding], &defaults()), &Address::new(&from, 1, 1, "")).unwrap().global.is_some());
+    assert!(
+        route(&best(&[demanding], &defaults()), &Address::new(&from, 1, 1, Remote::default(), ""))
+            .unwrap()
+            .global
+            .is_some()
+    );
 }
 
 #[test]
@@ -196,7 +201,16 @@ fn ports_that_cannot_talk_say_so() {
 #[test]
 fn only_this_jobs_greetings_are_read() {
     let address = address_of(six_gids());
-    let good = Greeting { job_key: 7, from: 1, to: 0, kind: Greeting::REQUEST, queue_pair: 18, address };
+    let good = Greeting {
+        job_key: 7,
+        from: 1,
+        to: 0,
+        kind: Greeting::REQUEST,
+        queue_pair: 18,
+        generation: 0,
+        padding: 0,
+        address,
+    };
     let parse = |bytes: &[u8]| Greeting::parse(bytes, 7, 0, 2);
     let bytes = bytemuck::bytes_of(&good);
     assert_eq!(parse(bytes), Some(good));
@@ -206,7 +220,7 @@ fn only_this_jobs_greetings_are_read() {
         Greeting { job_key: 8, ..good },
         Greeting { from: 2, ..good },
         Greeting { to: 1, ..good },
-        Greeting { kind: 4, ..good },
+        Greeting { kind: 6, ..good },
         Greeting { address: bytemuck::Zeroable::zeroed(), ..good },
     ] {
         assert_eq!(parse(bytemuck::bytes_of(&bad)), None);

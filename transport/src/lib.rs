@@ -3,6 +3,7 @@
 //! This crate is internal to `allhands`: its interface may change in any release.
 
 pub mod bootstrap;
+mod descriptors;
 mod error;
 pub mod job;
 pub mod link;

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
-use allhands_transport::bootstrap::pmi::{Line, MAX_LINE_BYTES};
+use allhands_transport::bootstrap::pmi::{Line, MAX_LINE_BYTES, desertion};
 
 const MAX_NAME_BYTES: usize = 256;
 const MAX_KEY_BYTES: usize = 64;
@@ -174,7 +174,7 @@ impl Server {
                 if !std::mem::replace(&mut self.desertion_reported, true) {
                     self.incidents.push(Incident::Deserted { rank });
                 }
-                format!("barrier_out rc=-1 msg=rank_{rank}_left_during_start-up")
+                format!("barrier_out rc=-1 msg={}", desertion(rank))
             }
             _ => return,
         };

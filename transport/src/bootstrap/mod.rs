@@ -1,18 +1,28 @@
 //! How ranks first hear of each other: through a launcher's key-value store, or an allgather of the caller's.
 //!
 //! Start-up is a few *rounds*. In each, every rank hands in a card and all get the same verdict on the cards. With a
-//! store only rank 0 reads them all, and the others fetch single cards later, as they need them.
+//! store only rank 0 reads them. Whoever does keeps equal cards once, and none after the round.
+//!
+//! What differs from rank to rank, such as an address, is *published* instead, and looked up by those who need it: in
+//! the store, or else in a table.
 
+mod distinct;
+mod gather;
 pub mod pmi;
 mod pmix;
 
+pub(crate) use distinct::Distinct;
+pub use gather::Allgather;
+pub(crate) use gather::Table;
+
 use crate::{Error, Result, WorldRank};
+use distinct::Sorter;
+use gather::{Columns, Gatherer};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
-/// Gathers an equally long block from every rank into the second argument, in rank order.
-pub type Allgather<'a> = &'a mut dyn FnMut(&[u8], &mut [u8]) -> std::result::Result<(), String>;
 
 /// How a job starts.
 pub enum Bootstrap<'a> {
@@ -52,25 +62,31 @@ struct Launched {
     store: Box<dyn Store>,
 }
 
-/// The cards of past rounds, which stay readable for the whole job.
+/// What the ranks have published, which stays readable for the whole job.
 #[derive(Clone, Default)]
-pub(crate) struct Archive(Arc<Mutex<Shelves>>);
+pub(crate) struct Archive(Arc<Mutex<Sources>>);
 
 #[derive(Default)]
-struct Shelves {
+struct Sources {
     store: Option<Box<dyn Store>>,
-    /// Every rank's card by round, on the ranks that had to read them all.
-    cards: HashMap<&'static str, Vec<Vec<u8>>>,
+    /// By key, where there is no store.
+    tables: HashMap<&'static str, (Columns, Box<dyn Table>)>,
 }
 
 impl Archive {
-    pub(crate) fn card(&self, round: &str, rank: WorldRank) -> Result<Vec<u8>> {
-        let shelves = &mut *self.lock();
-        match (shelves.cards.get(round).and_then(|cards| cards.get(rank.0 as usize)), &mut shelves.store) {
-            (Some(card), _) => Ok(card.clone()),
-            (None, Some(store)) => store.get(rank, round),
+    /// What a rank published under `key`, perhaps with zeros after it.
+    pub(crate) fn look_up(&self, key: &str, rank: WorldRank) -> Result<Vec<u8>> {
+        let sources = &mut *self.lock();
+        match (sources.tables.get(key), &mut sources.store) {
+            (Some((columns, table)), _) => columns.read(table.as_ref(), rank),
+            (None, Some(store)) => store.get(rank, key),
             (None, None) => Err(Error::Launcher(format!("cannot look up world rank {rank} after leaving the job"))),
         }
+    }
+
+    /// Frees the table of a key that is looked up no more.
+    pub(crate) fn forget(&self, key: &str) {
+        self.lock().tables.remove(key);
     }
 
     pub(crate) fn abort(&self, status: i32) {
@@ -83,7 +99,7 @@ impl Archive {
         self.lock().store.take().map_or(Ok(()), |mut store| store.finish())
     }
 
-    fn lock(&self) -> MutexGuard<'_, Shelves> {
+    fn lock(&self) -> MutexGuard<'_, Sources> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -95,78 +111,109 @@ pub(crate) struct Rounds<'a> {
     /// `pmi`, `pmix`, `allgather` or `none`.
     pub(crate) kind: &'static str,
     pub(crate) archive: Archive,
-    allgather: Option<Allgather<'a>>,
+    /// Used where the archive has no store.
+    gatherer: Gatherer<'a>,
 }
 
 impl<'a> Rounds<'a> {
     pub(crate) fn begin(bootstrap: Bootstrap<'a>) -> Result<Self> {
         let archive = Archive::default();
-        match bootstrap {
+        let (kind, rank, size, allgather) = match bootstrap {
             Bootstrap::Allgather { rank, size, .. } if rank >= size => {
-                Err(Error::Launcher(format!("rank {rank} is not in a job of {size} ranks: ranks count from 0")))
+                let cause = format!("rank {rank} is not in a job of {size} ranks: ranks count from 0");
+                return Err(Error::Launcher(cause));
             }
-            Bootstrap::Allgather { rank, size, allgather } => {
-                Ok(Self { rank: WorldRank(rank), size, kind: "allgather", archive, allgather: Some(allgather) })
-            }
+            Bootstrap::Allgather { rank, size, allgather } => ("allgather", WorldRank(rank), size, Some(allgather)),
             Bootstrap::Launcher => match find_launcher()? {
                 Some((kind, Launched { rank, size, store })) => {
                     archive.lock().store = Some(store);
-                    Ok(Self { rank, size, kind, archive, allgather: None })
+                    (kind, rank, size, None)
                 }
-                None => Ok(Self { rank: WorldRank(0), size: 1, kind: "none", archive, allgather: None }),
+                None => ("none", WorldRank(0), 1, None),
             },
-        }
+        };
+        Ok(Self { rank, size, kind, archive, gatherer: Gatherer { rank, size, allgather } })
     }
 
-    /// Hands in `card`, and returns what `judge` makes of everyone's. It may run on any rank, so it must be pure.
-    pub(crate) fn decide(
+    /// Lets every rank look this one's `value` up after the next round. Without a store, everyone's go into `table`.
+    ///
+    /// The inner error is the table's. It is this rank's alone, and belongs on its next card.
+    pub(crate) fn publish(
+        &mut self,
+        key: &'static str,
+        value: &[u8],
+        table: Option<Box<dyn Table>>,
+    ) -> Result<Result<()>> {
+        let sources = &mut *self.archive.lock();
+        if let Some(store) = &mut sources.store {
+            return store.put(key, value).map(Ok);
+        }
+        let columns = self.gatherer.measure(value)?;
+        let mut table = table.map(|mut table| table.reserve(columns.bytes()).map(|()| table)).transpose();
+        self.gatherer.gather(value, columns, |offset, column| {
+            if let Ok(Some(open)) = &mut table
+                && let Err(error) = open.write(offset, column)
+            {
+                table = Err(error);
+            }
+        })?;
+        Ok(table.map(|table| sources.tables.extend(table.map(|table| (key, (columns, table))))))
+    }
+
+    /// Hands in a card, and returns what `judge` makes of everyone's. It may run on any rank, so it must be pure.
+    ///
+    /// A card has several parts if each is alike on many ranks, but the whole is not. Zeros may be added to a part.
+    pub(crate) fn decide<const PARTS: usize>(
         &mut self,
         round: &'static str,
-        card: Vec<u8>,
-        judge: impl FnOnce(&[Vec<u8>]) -> Vec<u8>,
+        card: [Vec<u8>; PARTS],
+        judge: impl FnOnce([Distinct<Vec<u8>>; PARTS]) -> Vec<u8>,
     ) -> Result<Vec<u8>> {
-        let shelves = &mut *self.archive.lock();
-        let verdict_key = format!("{round}-verdict");
-        let cards = match (&mut self.allgather, &mut shelves.store) {
-            (Some(allgather), _) => gather_uneven(allgather, self.rank, self.size, card)?,
-            (None, None) => vec![card],
-            (None, Some(store)) => {
-                store.put(round, &card)?;
-                store.fence()?;
-                if self.rank.0 != 0 {
-                    store.fence()?;
-                    return store.get(WorldRank(0), &verdict_key);
-                }
-                (0..self.size).map(|rank| store.get(WorldRank(rank), round)).collect::<Result<_>>()?
+        let Some(store) = &mut self.archive.lock().store else {
+            let mut all = [(); PARTS].map(|()| Distinct::empty(self.size));
+            for (all, part) in all.iter_mut().zip(&card) {
+                let (columns, ranks) = (self.gatherer.measure(part)?, self.size as usize);
+                self.gatherer.gather(part, columns, |_, column| all.append(column.chunks(column.len() / ranks)))?;
             }
+            return Ok(judge(all));
         };
-        let verdict = judge(&cards);
-        shelves.cards.insert(round, cards);
-        if let Some(store) = &mut shelves.store {
-            store.put(&verdict_key, &verdict)?;
+        let verdict_key = format!("{round}-verdict");
+        store.put(round, &encode(&card.as_slice()))?;
+        store.fence()?;
+        if self.rank.0 != 0 {
             store.fence()?;
+            return store.get(WorldRank(0), &verdict_key);
         }
+        let mut all = [(); PARTS].map(|()| Sorter::default());
+        for rank in (0..self.size).map(WorldRank) {
+            // The judge refuses what cannot be read, and so tells everyone.
+            let mut parts = decode::<Vec<Vec<u8>>>(&store.get(rank, round)?).unwrap_or_default().into_iter();
+            all.iter_mut().for_each(|all| all.push(parts.next().unwrap_or_default()));
+        }
+        let verdict = judge(all.map(Sorter::finish));
+        store.put(&verdict_key, &verdict)?;
+        store.fence()?;
         Ok(verdict)
     }
 }
 
-/// Gathers the lengths, and then the cards padded to the longest.
-fn gather_uneven(allgather: &mut Allgather, rank: WorldRank, size: u32, mut card: Vec<u8>) -> Result<Vec<Vec<u8>>> {
-    let failed = |cause: &str| Error::Launcher(format!("the allgather given for start-up failed: {cause}"));
-    let mut heads = vec![[0u32; 3]; size as usize];
-    allgather(bytemuck::bytes_of(&[rank.0, size, card.len() as u32]), bytemuck::cast_slice_mut(&mut heads))
-        .map_err(|cause| failed(&cause))?;
-    let is_sound = |(place, &[rank, ranks, bytes]): (u32, &[u32; 3])| {
-        rank == place && ranks == size && (1..=MAX_VALUE_BYTES).contains(&(bytes as usize))
-    };
-    if !(0..).zip(&heads).all(is_sound) {
-        return Err(failed("it must return every rank's block in rank order, and all must give the same size"));
-    }
-    let lengths = || heads.iter().map(|&[_, _, bytes]| bytes as usize);
-    card.resize(lengths().max().unwrap_or(1), 0);
-    let mut all = vec![0; card.len() * size as usize];
-    allgather(&card, &mut all).map_err(|cause| failed(&cause))?;
-    Ok(all.chunks(card.len()).zip(lengths()).map(|(padded, bytes)| padded[..bytes].to_vec()).collect())
+pub(crate) fn encode<T: Serialize>(value: &T) -> Vec<u8> {
+    postcard::to_allocvec(value).expect("plain data can be encoded")
+}
+
+/// Ignores what follows the value.
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|_| garbled())
+}
+
+pub(crate) fn garbled() -> Error {
+    Error::Launcher("another rank's start-up message cannot be read: run the same build of allhands on all".into())
+}
+
+/// Adds the likely cause to the failure of a barrier. Other launchers than ours do not say which rank it lacks.
+fn deserted(error: Error) -> Error {
+    let Error::Launcher(text) = error else { return error };
+    Error::Launcher(format!("{text}: most likely another rank ended before it had joined the job; see its own output"))
 }
 
 fn find_launcher() -> Result<Option<(&'static str, Launched)>> {

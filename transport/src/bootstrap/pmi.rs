@@ -52,6 +52,15 @@ impl<'a> Line<'a> {
     }
 }
 
+/// Why a barrier fails, as `allhands run` words it, when `rank` will never enter it.
+pub fn desertion(rank: usize) -> String {
+    format!("rank_{rank}_left_during_start-up")
+}
+
+fn deserter(reason: &str) -> Option<WorldRank> {
+    reason.strip_prefix("rank_")?.strip_suffix("_left_during_start-up")?.parse().ok().map(WorldRank)
+}
+
 struct Client {
     /// Borrowed for good: it was inherited, and closing it tells some launchers that the process has died.
     socket: BorrowedFd<'static>,
@@ -82,26 +91,30 @@ pub(super) fn connect() -> Result<Launched> {
         },
     )?;
     let mut client = Client { socket, rank: WorldRank(rank), space: String::new(), piece_characters: 0 };
-    client.ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", "cmd")?;
-    let longest = client.ask("cmd=get_maxes", "maxes", "vallen_max")?;
+    client.ask("start a session", "cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", "cmd")?;
+    let longest = client.ask("tell its limits", "cmd=get_maxes", "maxes", "vallen_max")?;
     // The launcher's limit counts a terminator, and a piece may end in a mark.
     let room = longest.parse::<usize>().ok().and_then(|longest| longest.checked_sub(2)).filter(|&room| room > 0);
     let room = room.ok_or_else(|| Error::Launcher(format!("the launcher limits values to {longest:?} characters")))?;
     client.piece_characters = room.min(MAX_PIECE_CHARACTERS);
-    client.space = client.ask("cmd=get_my_kvsname", "my_kvsname", "kvsname")?;
+    client.space = client.ask("name the job", "cmd=get_my_kvsname", "my_kvsname", "kvsname")?;
     Ok(Launched { rank: client.rank, size, store: Box::new(client) })
 }
 
 impl Client {
     /// Sends a request, and returns the value of `key` in the reply, which must be a successful `expected`.
-    fn ask(&self, request: &str, expected: &str, key: &str) -> Result<String> {
+    fn ask(&self, purpose: &str, request: &str, expected: &str, key: &str) -> Result<String> {
         self.send(request)?;
         let reply = self.receive()?;
         let line = Line::parse(&reply)?;
         let is_good = line.command() == expected && line.get("rc").is_none_or(|code| code == "0");
         line.get(key).filter(|_| is_good).map(str::to_owned).ok_or_else(|| {
-            let reply = String::from_utf8_lossy(&reply);
-            Error::Launcher(format!("the launcher answered `{request:.100}` with {:?}", reply.trim()))
+            tracing::debug!("the launcher answered `{request:.100}` with {:?}", String::from_utf8_lossy(&reply));
+            let reason = line.get("msg").unwrap_or("it gives no reason");
+            match deserter(reason) {
+                Some(peer) => Error::Lost { peer, reason: "it ended before it had joined the job".to_owned() },
+                None => Error::Launcher(format!("the launcher refuses to {purpose} ({})", reason.replace('_', " "))),
+            }
         })
     }
 
@@ -152,19 +165,20 @@ impl Store for Client {
             let end = text.len().min(start + self.piece_characters);
             let mut request = format!("cmd=put {} value={}", self.name(self.rank, key, piece), &text[start..end]);
             request.extend((end < text.len()).then_some(CONTINUED));
-            self.ask(&request, "put_result", "cmd")?;
+            self.ask("store a value", &request, "put_result", "cmd")?;
         }
         Ok(())
     }
 
     fn fence(&mut self) -> Result<()> {
-        self.ask("cmd=barrier_in", "barrier_out", "cmd").map(drop)
+        self.ask("wait for the other ranks", "cmd=barrier_in", "barrier_out", "cmd").map(drop).map_err(super::deserted)
     }
 
     fn get(&mut self, rank: WorldRank, key: &str) -> Result<Vec<u8>> {
         let mut text = String::new();
         for piece in 0.. {
-            let value = self.ask(&format!("cmd=get {}", self.name(rank, key, piece)), "get_result", "value")?;
+            let request = format!("cmd=get {}", self.name(rank, key, piece));
+            let value = self.ask(&format!("look up world rank {rank}"), &request, "get_result", "value")?;
             text.push_str(&value);
             if value.len() < 2 || !value.ends_with(CONTINUED) || text.len() > 2 * MAX_VALUE_BYTES {
                 break;
@@ -183,7 +197,7 @@ impl Store for Client {
         if is_shared_with_mpi() {
             return Ok(());
         }
-        self.ask("cmd=finalize", "finalize_ack", "cmd").map(drop)
+        self.ask("let this rank leave", "cmd=finalize", "finalize_ack", "cmd").map(drop)
     }
 }
 
@@ -203,5 +217,5 @@ fn is_shared_with_mpi() -> bool {
 }
 
 fn hung_up(cause: impl std::fmt::Display) -> Error {
-    Error::Launcher(format!("the launcher hung up ({cause}): it has ended, or has lost another rank of the job"))
+    Error::Launcher(format!("the launcher hung up ({cause})"))
 }

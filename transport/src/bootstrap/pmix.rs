@@ -80,7 +80,8 @@ impl Store for Client {
         collect.value.data.flag = true;
         let everyone = pmix_proc_t { rank: pmix::PMIX_RANK_WILDCARD, ..self.own };
         // SAFETY: one name and one directive are passed, and both outlive the call.
-        self.check("wait for the other ranks", unsafe { (self.library.fence)(&everyone, 1, &collect, 1) })
+        let status = unsafe { (self.library.fence)(&everyone, 1, &collect, 1) };
+        self.check("wait for the other ranks", status).map_err(super::deserted)
     }
 
     fn get(&mut self, rank: WorldRank, key: &str) -> Result<Vec<u8>> {

@@ -2,7 +2,7 @@
 //!
 //! Two versions must be able to refuse each other, so the envelope, the verdict and the terms keep their encoding.
 
-use crate::bootstrap::{Archive, Rounds};
+use crate::bootstrap::{Distinct, Rounds, decode, encode, garbled};
 use crate::settings::{Environment, Scope};
 use crate::{Error, Result, WorldRank};
 use serde::de::DeserializeOwned;
@@ -42,14 +42,15 @@ impl Terms {
     }
 
     /// Names the first difference. A version explains every other difference, and a setting what follows from it.
-    fn compare(all: &[Self]) -> Error {
-        let names: BTreeSet<&str> = all.iter().flat_map(|terms| terms.0.keys()).map(String::as_str).collect();
+    fn compare(all: &Distinct<Self>) -> Error {
+        let names: BTreeSet<&str> = all.values.iter().flat_map(|terms| terms.0.keys()).map(String::as_str).collect();
         let (settings, others) = names.into_iter().partition::<Vec<_>, _>(|name| name.starts_with("ALLHANDS_"));
         for name in [VERSION].into_iter().chain(settings).chain(others) {
-            let meaning = |rank: usize| all[rank].0.get(name).map(|(meaning, _)| meaning);
-            let text = |rank: usize| all[rank].0.get(name).map_or("none", |(_, text)| text);
-            if let Some(odd) = (1..all.len()).find(|&rank| meaning(rank) != meaning(0)) {
-                return differ(name, text(0), odd, text(odd));
+            let meaning = |terms: &Self| terms.0.get(name).map(|(meaning, _)| meaning.clone());
+            let text = |terms: &Self| terms.0.get(name).map_or("none", |(_, text)| text).to_owned();
+            let first = &all.values[0];
+            if let Some((rank, odd)) = all.iter().enumerate().find(|(_, terms)| meaning(terms) != meaning(first)) {
+                return differ(name, &text(first), rank, &text(odd));
             }
         }
         garbled()
@@ -64,23 +65,30 @@ pub(super) fn differ(name: &str, first: &str, odd_rank: usize, odd: &str) -> Err
 
 /// Runs one round, whose outcome is the same on every rank unless the launcher itself fails.
 ///
-/// Only a digest of the terms travels, unless they differ.
-pub(super) fn agree<Card: Serialize + DeserializeOwned, Decision: Serialize + DeserializeOwned>(
+/// Only a digest of the terms travels, unless they differ. A card has two parts: see [`Rounds::decide`].
+pub(super) fn agree<First, Second, Decision>(
     rounds: &mut Rounds,
     round: &'static str,
     terms: &Terms,
-    card: Result<Card>,
-    judge: impl FnOnce(Vec<Card>) -> Result<Decision>,
-) -> Result<Decision> {
-    let envelope: Envelope = (terms.digest(), card.map(|card| encode(&card)).map_err(Failure::from));
-    let verdict = rounds.decide(round, encode(&envelope), |envelopes| {
-        let decision = open(envelopes).and_then(|cards| cards.map(judge).transpose());
+    card: Result<(First, Second)>,
+    judge: impl FnOnce(Distinct<First>, Distinct<Second>) -> Result<Decision>,
+) -> Result<Decision>
+where
+    First: Serialize + DeserializeOwned,
+    Second: Serialize + DeserializeOwned,
+    Decision: Serialize + DeserializeOwned,
+{
+    let second = card.as_ref().map(|(_, second)| encode(second)).unwrap_or_default();
+    let envelope: Envelope = (terms.digest(), card.map(|(first, _)| encode(&first)).map_err(Failure::from));
+    let verdict = rounds.decide(round, [encode(&envelope), second], |[envelopes, seconds]| {
+        let judge = |firsts| judge(firsts, seconds.try_map(|bytes| decode(&bytes))?);
+        let decision = open(envelopes).and_then(|firsts| firsts.map(judge).transpose());
         encode::<Verdict>(&decision.map(|decision| decision.as_ref().map(encode)).map_err(Failure::from))
     })?;
     let failure: Failure = match decode::<Verdict>(&verdict)? {
         Ok(Some(decision)) => return decode(&decision),
-        Ok(None) => decode(&rounds.decide("terms", encode(terms), |all| {
-            let all: Result<Vec<Terms>> = all.iter().map(|terms| decode(terms)).collect();
+        Ok(None) => decode(&rounds.decide("terms", [encode(terms)], |[all]| {
+            let all = all.try_map(|terms| decode(&terms));
             encode(&Failure::from(all.map_or_else(|error| error, |all| Terms::compare(&all))))
         })?)?,
         Err(failure) => failure,
@@ -90,15 +98,9 @@ pub(super) fn agree<Card: Serialize + DeserializeOwned, Decision: Serialize + De
     Err(failure.into())
 }
 
-/// The card that a rank handed in to a round that succeeded.
-pub(super) fn look_up<Card: DeserializeOwned>(archive: &Archive, round: &str, rank: WorldRank) -> Result<Card> {
-    let (_, card): Envelope = decode(&archive.card(round, rank)?)?;
-    decode(&card?)
-}
-
 /// Everyone's cards, or nothing if their terms differ.
-fn open<Card: DeserializeOwned>(envelopes: &[Vec<u8>]) -> Result<Option<Vec<Card>>> {
-    let envelopes: Vec<Envelope> = envelopes.iter().map(|bytes| decode(bytes)).collect::<Result<_>>()?;
+fn open<Card: DeserializeOwned>(envelopes: Distinct<Vec<u8>>) -> Result<Option<Distinct<Card>>> {
+    let envelopes: Distinct<Envelope> = envelopes.try_map(|bytes| decode(&bytes))?;
     let failures = || envelopes.iter().enumerate().filter_map(|(rank, (_, card))| Some((rank, card.as_ref().err()?)));
     // A rank that fails looks lost to its neighbours, and its own error says more than theirs.
     if let Some((rank, failure)) = failures().min_by_key(|(_, failure)| matches!(failure, Failure::Lost(..))) {
@@ -106,17 +108,17 @@ fn open<Card: DeserializeOwned>(envelopes: &[Vec<u8>]) -> Result<Option<Vec<Card
         let others = failures().filter(|(_, other)| **other == failure).count() - 1;
         if let Failure::Setting(text) | Failure::Unavailable(text) | Failure::Launcher(text) | Failure::System(text) =
             &mut failure
-            && others + 1 < envelopes.len()
+            && others + 1 < envelopes.iter().len()
         {
             let more = if others > 0 { format!(" and {others} more") } else { String::new() };
             *text = format!("on world rank {rank}{more}: {text}");
         }
         return Err(failure.into());
     }
-    if envelopes.iter().any(|(digest, _)| *digest != envelopes[0].0) {
+    if envelopes.values.iter().any(|(digest, _)| *digest != envelopes.values[0].0) {
         return Ok(None);
     }
-    envelopes.into_iter().map(|(_, card)| decode(&card?)).collect::<Result<_>>().map(Some)
+    envelopes.try_map(|(_, card)| decode(&card?)).map(Some)
 }
 
 /// An [`Error`] on its way between ranks.
@@ -151,16 +153,4 @@ impl From<Failure> for Error {
             Failure::Lost(peer, reason) => Self::Lost { peer: WorldRank(peer), reason },
         }
     }
-}
-
-pub(super) fn encode<T: Serialize>(value: &T) -> Vec<u8> {
-    postcard::to_allocvec(value).expect("plain data can be encoded")
-}
-
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    postcard::from_bytes(bytes).map_err(|_| garbled())
-}
-
-pub(super) fn garbled() -> Error {
-    Error::Launcher("another rank's start-up message cannot be read: run the same build of allhands on all".into())
 }

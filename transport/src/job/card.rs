@@ -6,17 +6,27 @@ use allhands_topology::{CpuSet, Detail, Location, Quota, Source, Topology};
 use serde::{Deserialize, Serialize};
 use std::os::unix::fs::MetadataExt;
 
+/// A rank's card. It has two parts, so that few of either differ, however many ranks there are.
+#[derive(Clone, Copy)]
+pub(super) struct Card<'a> {
+    pub(super) site: &'a Site,
+    pub(super) binding: &'a Binding,
+}
+
+/// What the ranks of a node usually have in common.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Card {
+pub(super) struct Site {
     pub(super) container: Container,
     pub(super) pretend_node: u32,
-    pub(super) pid: u32,
-    /// The name of its [`crate::node::Meeting`].
-    pub(super) meeting: u64,
-    /// Rank 0's becomes the job's key.
-    pub(super) random: u64,
-    pub(super) affinity: CpuSet,
     pub(super) quota: Option<Quota>,
+    /// The job's key on rank 0, and zero on the others.
+    pub(super) key: u64,
+}
+
+/// What a rank usually has in common with one rank of every other node.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Binding {
+    pub(super) affinity: CpuSet,
     /// One location on a real machine. On a pretend one, that of each core, since the rank's core depends on how many
     /// ranks its node turns out to have.
     pub(super) locations: Vec<Location>,
@@ -34,28 +44,26 @@ pub(super) struct Container {
     pub(super) user: u32,
 }
 
-impl Card {
-    pub(super) fn of_this_rank(settings: &Settings, rank: u32, size: u32, meeting: u64) -> Result<Self> {
-        let affinity = affinity()?;
-        let locations = match settings.topology {
-            Source::ThisSystem => vec![Location::of(&affinity)],
-            _ => {
-                let topology = load(settings, Detail::Processors)?;
-                topology.cores.iter().map(|core| topology.locate(&core.processors)).collect()
-            }
-        };
-        Ok(Self {
-            container: Container::of_this_process()?,
-            pretend_node: settings.pretend_nodes.node_of(rank, size)?,
-            pid: std::process::id(),
-            meeting,
-            random: random()?,
-            affinity,
-            quota: allhands_topology::processor_quota(),
-            locations,
-        })
-    }
+/// This rank's card.
+pub(super) fn of_this_rank(settings: &Settings, rank: u32, size: u32) -> Result<(Site, Binding)> {
+    let affinity = affinity()?;
+    let locations = match settings.topology {
+        Source::ThisSystem => vec![Location::of(&affinity)],
+        _ => {
+            let topology = load(settings, Detail::Processors)?;
+            topology.cores.iter().map(|core| topology.locate(&core.processors)).collect()
+        }
+    };
+    let site = Site {
+        container: Container::of_this_process()?,
+        pretend_node: settings.pretend_nodes.node_of(rank, size)?,
+        quota: allhands_topology::processor_quota(),
+        key: if rank == 0 { random()? } else { 0 },
+    };
+    Ok((site, Binding { affinity, locations }))
+}
 
+impl Binding {
     /// Where it sits as rank `index` of a node of `ranks`, by the rule of [`Topology::hand_out_cores`].
     pub(super) fn location(&self, index: usize, ranks: usize) -> Location {
         self.locations.get(index * self.locations.len() / ranks).copied().unwrap_or_default()
@@ -71,7 +79,7 @@ impl Container {
         let namespace = |kind| std::fs::metadata(format!("/proc/thread-self/ns/{kind}")).map_or(0, |file| file.ino());
         Ok(Self {
             boot,
-            host_name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            host_name: host_name(),
             network_namespace: namespace("net"),
             pid_namespace: namespace("pid"),
             ipc_namespace: namespace("ipc"),
@@ -96,6 +104,10 @@ pub(super) fn device_distances(settings: &Settings, index: usize, ranks: usize) 
         .filter(|nic| nic.is_rdma)
         .map(|nic| (nic.name.clone(), nic.distance(&processors)))
         .collect())
+}
+
+pub(super) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 pub(super) fn random() -> Result<u64> {

@@ -4,9 +4,9 @@
 //! length does not grow with their number.
 
 use super::Seat;
-use super::agreement::garbled;
 use super::card::Card;
 use crate::Result;
+use crate::bootstrap::garbled;
 use allhands_topology::CpuSet;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -34,24 +34,26 @@ struct Shape {
 /// A layout spelt out for one rank.
 pub(super) struct View {
     pub(super) seats: Vec<Seat>,
+    /// This rank's index among the ranks of its real host, and their number.
     pub(super) host_index: usize,
+    pub(super) host_ranks: usize,
     pub(super) is_crowded: bool,
     pub(super) any_crowded: bool,
 }
 
 impl Layout {
     pub(super) fn of(cards: &[Card]) -> Self {
-        let node_of_rank = number(cards.iter().map(|card| (&card.container, card.pretend_node)));
-        let host_of_rank = number(cards.iter().map(|card| &card.container.boot));
+        let node_of_rank = number(cards.iter().map(|card| (&card.site.container, card.site.pretend_node)));
+        let host_of_rank = number(cards.iter().map(|card| &card.site.container.boot));
         let crowded: Vec<_> = group(&host_of_rank, cards).iter().map(|host| is_crowded(host)).collect();
         let host_of_node: Vec<_> = group(&node_of_rank, &host_of_rank).iter().map(|hosts| *hosts[0]).collect();
         let shape =
             |(node, &host): (&Vec<&Card>, &u32)| Shape { is_crowded: crowded[host as usize], domains: domains(node) };
         let shapes: Vec<_> = group(&node_of_rank, cards).iter().zip(&host_of_node).map(shape).collect();
         let shape_of_node = number(&shapes);
-        let network = |card: &Card| card.container.network_namespace;
+        let network = |card: &Card| card.site.container.network_namespace;
         Self {
-            key: cards[0].random,
+            key: cards[0].site.key,
             one_host: crowded.len() == 1 && cards.iter().all(|card| network(card) == network(&cards[0])),
             node_of_rank: Runs::of(&node_of_rank),
             host_of_node: Runs::of(&host_of_node),
@@ -73,8 +75,11 @@ impl Layout {
             |node: u32| domains.get_mut(node as usize)?.next().map(|&(package, cache)| Seat { node, package, cache });
         let seats: Vec<Seat> = self.node_of_rank.iter().take(size).map(seat).collect::<Option<_>>()?;
         let own = seats.get(rank).filter(|_| seats.len() == size)?.node as usize;
+        let on_host =
+            |seats: &[Seat]| seats.iter().filter(|seat| hosts.get(seat.node as usize) == hosts.get(own)).count();
         Some(View {
-            host_index: seats[..rank].iter().filter(|seat| hosts.get(seat.node as usize) == hosts.get(own)).count(),
+            host_index: on_host(&seats[..rank]),
+            host_ranks: on_host(&seats),
             is_crowded: shapes[own].is_crowded,
             any_crowded: shapes.iter().any(|shape| shape.is_crowded),
             seats,
@@ -85,20 +90,20 @@ impl Layout {
 /// Each key includes those of the levels above, so that caches nest in packages even where one L3 serves several NUMA
 /// domains.
 fn domains(node: &[&Card]) -> Vec<(u32, u32)> {
-    let locations = || node.iter().enumerate().map(|(index, card)| card.location(index, node.len()));
+    let locations = || node.iter().enumerate().map(|(index, card)| card.binding.location(index, node.len()));
     let packages = number(locations().map(|location| (location.package, location.numa_domain)));
     packages.into_iter().zip(number(locations())).collect()
 }
 
 /// Whether some of a host's ranks must take turns: all of them, those bound alike, or those under one quota.
 fn is_crowded(host: &[&Card]) -> bool {
-    let usable: CpuSet = host.iter().flat_map(|card| card.affinity.iter()).collect();
-    let bound_alike = group(&number(host.iter().map(|card| &card.affinity)), host);
-    let under_one_quota = group(&number(host.iter().map(|card| card.quota.map(|quota| quota.group))), host);
+    let usable: CpuSet = host.iter().flat_map(|card| card.binding.affinity.iter()).collect();
+    let bound_alike = group(&number(host.iter().map(|card| &card.binding.affinity)), host);
+    let under_one_quota = group(&number(host.iter().map(|card| card.site.quota.map(|quota| quota.group))), host);
     let exceed_quota =
-        |ranks: &[&&Card]| ranks[0].quota.is_some_and(|quota| ranks.len() as f64 > quota.processors.max(1.0));
+        |ranks: &[&&Card]| ranks[0].site.quota.is_some_and(|quota| ranks.len() as f64 > quota.processors.max(1.0));
     host.len() > usable.len()
-        || bound_alike.iter().any(|ranks| ranks.len() > ranks[0].affinity.len())
+        || bound_alike.iter().any(|ranks| ranks.len() > ranks[0].binding.affinity.len())
         || under_one_quota.iter().any(|ranks| exceed_quota(ranks))
 }
 
@@ -147,13 +152,20 @@ impl Runs {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::agreement::encode;
+    use crate::bootstrap::encode;
+    use crate::job::card::{Binding, Site};
     use allhands_topology::{Location, Quota};
 
-    fn card(host: u32, processors: impl IntoIterator<Item = u32>) -> Card {
-        let mut card = Card { affinity: processors.into_iter().collect(), ..Card::default() };
-        card.container.boot = host.to_string();
-        card
+    type Parts = (Site, Binding);
+
+    fn card(host: u32, processors: impl IntoIterator<Item = u32>) -> Parts {
+        let mut site = Site::default();
+        site.container.boot = host.to_string();
+        (site, Binding { affinity: processors.into_iter().collect(), ..Binding::default() })
+    }
+
+    fn layout(cards: &[Parts]) -> Layout {
+        Layout::of(&cards.iter().map(|(site, binding)| Card { site, binding }).collect::<Vec<_>>())
     }
 
     #[test]
@@ -161,17 +173,18 @@ mod tests {
         let in_blocks = |rank: u32| (rank / 16, rank % 16);
         let in_turn = |rank: u32| (rank % 1000, rank / 1000);
         for position in [in_blocks, in_turn] {
-            let bound = |(host, core): (u32, u32)| Card {
-                locations: vec![Location { package: Some(core / 8), numa_domain: None, cache: Some(core / 4) }],
-                ..card(host, [core])
+            let bound = |(host, core): (u32, u32)| {
+                let (site, binding) = card(host, [core]);
+                let locations = vec![Location { package: Some(core / 8), numa_domain: None, cache: Some(core / 4) }];
+                (site, Binding { locations, ..binding })
             };
-            let layout = Layout::of(&(0..16_000).map(position).map(bound).collect::<Vec<_>>());
+            let layout = layout(&(0..16_000).map(position).map(bound).collect::<Vec<_>>());
             assert!(encode(&layout).len() < 128 && !layout.one_host);
             let view = layout.view(15_999, 16_000).unwrap();
             let expected =
                 (0..16_000).map(position).map(|(node, core)| Seat { node, package: core / 8, cache: core / 4 });
             assert!(view.seats.into_iter().eq(expected));
-            assert_eq!((view.host_index, view.any_crowded), (15, false));
+            assert_eq!((view.host_index, view.host_ranks, view.any_crowded), (15, 16, false));
             assert!(layout.view(0, 16_001).is_err());
         }
     }
@@ -188,8 +201,8 @@ mod tests {
     #[test]
     fn containers_are_separate_nodes_that_crowd_one_host() {
         let mut cards = [card(0, [0]), card(1, [0]), card(0, [0])];
-        cards[2].container.pid_namespace = 1;
-        let views = [0, 1, 2].map(|rank| Layout::of(&cards).view(rank, 3).unwrap());
+        cards[2].0.container.pid_namespace = 1;
+        let views = [0, 1, 2].map(|rank| layout(&cards).view(rank, 3).unwrap());
         assert_eq!(views[0].seats.iter().map(|seat| seat.node).collect::<Vec<_>>(), [0, 1, 2]);
         let found = views.map(|view| (view.host_index, view.is_crowded, view.any_crowded));
         assert_eq!(found, [(0, true, true), (0, false, true), (1, true, true)]);
@@ -197,11 +210,15 @@ mod tests {
 
     #[test]
     fn crowding_counts_bindings_and_quotas() {
-        let limited = |group, processors| Card { quota: Some(Quota { group, processors }), ..card(0, 0..8) };
-        assert!(!is_crowded(&[&card(0, [0, 1]), &card(0, [0, 1])]));
-        assert!(is_crowded(&[&card(0, [0]), &card(0, [1]), &card(0, [0, 1])]));
-        assert!(is_crowded(&[&card(0, [0]), &card(0, [0]), &card(0, 1..8)]));
-        assert!(is_crowded(&[&limited(1, 1.5), &limited(1, 1.5)]));
-        assert!(!is_crowded(&[&limited(1, 1.5), &limited(2, 1.5)]));
+        let limited = |group, processors| {
+            let (site, binding) = card(0, 0..8);
+            (Site { quota: Some(Quota { group, processors }), ..site }, binding)
+        };
+        let is_crowded = |cards: &[Parts]| layout(cards).shapes[0].is_crowded;
+        assert!(!is_crowded(&[card(0, [0, 1]), card(0, [0, 1])]));
+        assert!(is_crowded(&[card(0, [0]), card(0, [1]), card(0, [0, 1])]));
+        assert!(is_crowded(&[card(0, [0]), card(0, [0]), card(0, 1..8)]));
+        assert!(is_crowded(&[limited(1, 1.5), limited(1, 1.5)]));
+        assert!(!is_crowded(&[limited(1, 1.5), limited(2, 1.5)]));
     }
 }

@@ -3,6 +3,8 @@
 //! It takes two rounds. In the first, ranks say where they run, and get the layout. Each then meets its node and opens
 //! the network. In the second they say how that went, and publish their addresses. A rank that fails still attends
 //! the next round, so nobody waits for it in vain.
+//!
+//! No rank keeps another's card or address: it looks up the few that it needs, in the launcher or in its node's table.
 
 mod agreement;
 mod card;
@@ -12,13 +14,13 @@ mod settings;
 pub use crate::bootstrap::Bootstrap;
 pub use settings::{PretendNodes, Settings};
 
-use crate::bootstrap::{Archive, Rounds};
+use crate::bootstrap::{Archive, Distinct, Rounds, decode, encode};
 use crate::network::{self, Network, Opened, Options};
 use crate::node::{Meeting, Node};
 use crate::settings::Environment;
 use crate::{Error, Result, WorldRank};
-use agreement::{Terms, agree, differ, look_up};
-use card::Card;
+use agreement::{Terms, agree, differ};
+use card::{Binding, Card, Site};
 use layout::{Layout, View};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -26,6 +28,9 @@ use std::io::Write;
 
 const CARD_ROUND: &str = "card";
 const READY_ROUND: &str = "ready";
+/// The keys under which a rank publishes the name of its [`Meeting`], and its [`Contact`].
+const MEETING: &str = "meeting";
+const CONTACT: &str = "contact";
 
 /// The most notices that start-up prints.
 const MAX_NOTICES: usize = 8;
@@ -89,8 +94,8 @@ impl Launcher {
 
     /// Looks a rank up, which may take a round trip to the launcher.
     pub fn identity(&self, rank: WorldRank) -> Result<Identity> {
-        let card: Card = look_up(&self.archive, CARD_ROUND, rank)?;
-        Ok(Identity { host: card.container.host_name, pid: card.pid })
+        let Contact { host, pid, .. } = decode(&self.archive.look_up(CONTACT, rank)?)?;
+        Ok(Identity { host, pid })
     }
 
     /// Asks the launcher, if there is one, to end the whole job with `status`.
@@ -106,12 +111,19 @@ impl Launcher {
     }
 }
 
-/// What a rank hands in to the second round.
+/// What is looked up about a rank while the job runs.
+#[derive(Serialize, Deserialize)]
+struct Contact {
+    host: String,
+    pid: u32,
+    address: Vec<u8>,
+}
+
+/// What a rank hands in to the second round. It is alike on most ranks, and is then held once.
 #[derive(Serialize, Deserialize)]
 struct Ready {
     can_pull: bool,
     network: String,
-    address: Vec<u8>,
     notices: Vec<String>,
 }
 
@@ -141,26 +153,36 @@ pub fn join(
 
     let meeting = failed.map_or_else(|| Meeting::prepare(segment_bytes, card::random()?, card::random()?), Err);
     let name = meeting.as_ref().map(Meeting::name).map_err(Error::clone);
-    let card = name.and_then(|name| Card::of_this_rank(settings, rank.0, size, name));
-    let layout = agree(&mut rounds, CARD_ROUND, &terms, card, |cards| Ok(Layout::of(&cards)))?;
+    let names = rounds.publish(MEETING, &encode(name.as_ref().unwrap_or(&0)), Some(Box::new(Vec::new())))?;
+    let card = name.and(names).and_then(|()| card::of_this_rank(settings, rank.0, size));
+    let layout = agree(&mut rounds, CARD_ROUND, &terms, card, |sites: Distinct<Site>, bindings: Distinct<Binding>| {
+        let cards = sites.iter().zip(bindings.iter()).map(|(site, binding)| Card { site, binding });
+        Ok(Layout::of(&cards.collect::<Vec<_>>()))
+    })?;
     let view = layout.view(rank.0, size)?;
 
     let node_of = |rank: u32| view.seats[rank as usize].node;
     let neighbours: Vec<_> = (0..size).filter(|&peer| node_of(peer) == node_of(rank.0)).map(WorldRank).collect();
     let index = neighbours.partition_point(|&peer| peer < rank);
-    let name_of = |peer| look_up::<Card>(&archive, CARD_ROUND, peer).map(|card| card.meeting);
+    let name_of = |peer| decode(&archive.look_up(MEETING, peer)?);
     let parts = meeting.and_then(|meeting| meeting.hold(layout.key, &neighbours, index, &name_of)).and_then(|met| {
         let is_needed = neighbours.len() < size as usize;
         let opened = is_needed.then(|| open_network(settings, &layout, &view, &met.node, &archive)).transpose()?;
         Ok((met, opened))
     });
-    let ready = parts.as_ref().map_err(Error::clone).map(|(met, opened)| Ready {
+    archive.forget(MEETING);
+
+    let opened = parts.as_ref().ok().and_then(|(_, opened)| opened.as_ref());
+    let address = opened.map(|opened| opened.network.address()).unwrap_or_default();
+    let contact = Contact { host: card::host_name(), pid: std::process::id(), address };
+    let contacts = rounds.publish(CONTACT, &encode(&contact), parts.as_ref().ok().map(|(met, _)| met.node.table()))?;
+    let ready = contacts.and(parts.as_ref().map_err(Error::clone)).map(|(met, _)| Ready {
         can_pull: settings.single_copy && met.prove_pull(),
-        network: opened.as_ref().map(|opened| opened.network.name().to_owned()).unwrap_or_default(),
-        address: opened.as_ref().map(|opened| opened.network.address()).unwrap_or_default(),
-        notices: opened.as_ref().map(|opened| opened.notices.clone()).unwrap_or_default(),
+        network: opened.map(|opened| opened.network.name().to_owned()).unwrap_or_default(),
+        notices: opened.map(|opened| opened.notices.clone()).unwrap_or_default(),
     });
-    let start = agree(&mut rounds, READY_ROUND, &terms, ready, |all| Start::of(all, &view.seats))?;
+    let ready = ready.map(|ready| (ready, ()));
+    let start = agree(&mut rounds, READY_ROUND, &terms, ready, |all, _| Start::of(&all, &view.seats))?;
 
     let (mut node, network) = parts.map(|(met, opened)| (met.node, opened.map(|opened| opened.network)))?;
     node.set_can_pull(!start.nodes_without_pull.contains(&node_of(rank.0)));
@@ -193,23 +215,25 @@ fn open_network(settings: &Settings, layout: &Layout, view: &View, node: &Node, 
         job_key: layout.key,
         one_host: layout.one_host,
         host_index: view.host_index,
+        host_ranks: view.host_ranks,
         device_distances: card::device_distances(settings, node.index(), node.size())?,
         ..settings.network.clone()
     };
     let archive = archive.clone();
-    let directory = move |peer| look_up::<Ready>(&archive, READY_ROUND, peer).map(|ready| ready.address);
+    let directory = move |peer| decode(&archive.look_up(CONTACT, peer)?).map(|contact: Contact| contact.address);
     network::open(&settings.transport, &options, Box::new(directory))
 }
 
 impl Start {
-    fn of(all: Vec<Ready>, seats: &[Seat]) -> Result<Self> {
-        if let Some(odd) = all.iter().position(|ready| ready.network != all[0].network) {
+    fn of(all: &Distinct<Ready>, seats: &[Seat]) -> Result<Self> {
+        let first = &all.values[0];
+        if let Some((rank, odd)) = all.iter().enumerate().find(|(_, ready)| ready.network != first.network) {
             let name = "the network that they opened, which ALLHANDS_TRANSPORT can name";
-            return Err(differ(name, &all[0].network, odd, &all[odd].network));
+            return Err(differ(name, &first.network, rank, &odd.network));
         }
         let refusing = all.iter().zip(seats).filter(|(ready, _)| !ready.can_pull);
         let nodes_without_pull = refusing.map(|(_, seat)| seat.node).collect();
-        let notices: BTreeSet<_> = all.into_iter().flat_map(|ready| ready.notices).collect();
-        Ok(Self { nodes_without_pull, notices: notices.into_iter().take(MAX_NOTICES).collect() })
+        let notices: BTreeSet<_> = all.values.iter().flat_map(|ready| &ready.notices).collect();
+        Ok(Self { nodes_without_pull, notices: notices.into_iter().take(MAX_NOTICES).cloned().collect() })
     }
 }

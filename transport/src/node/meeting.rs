@@ -4,7 +4,7 @@
 //! abstract names, so no file is left behind. Anyone can connect to such a name, so both ends ask the kernel who is at
 //! the other before a descriptor moves.
 
-use super::memory::{Heap, MemoryFile, refused, whole_pages};
+use super::memory::{Heap, MemoryFile, whole_pages};
 use super::{Member, Node, read_process};
 use crate::{Error, Result, WorldRank};
 use bytemuck::{Pod, Zeroable};
@@ -63,7 +63,7 @@ impl Meeting {
         let listener = socket(SocketFlags::NONBLOCK)?;
         net::bind(&listener, &address(name))
             .and_then(|()| net::listen(&listener, i32::MAX))
-            .map_err(|cause| refused("listen for the node's other ranks", cause))?;
+            .map_err(|cause| Error::refused("listen for the node's other ranks", cause))?;
         let socket = socket(SocketFlags::empty())?;
         Ok(Self { name, segment_bytes, file, listener, socket, token: Arc::new(token) })
     }
@@ -127,8 +127,9 @@ impl Meeting {
                 arrivals[place] = Some((greeting, files.remove(0), connection));
             }
         }
-        let duplicate = rustix::io::fcntl_dupfd_cloexec(&self.file.0, 0).map_err(|cause| refused(SHARE, cause))?;
-        let (mut greetings, mut files, mut connections) = (vec![own], vec![MemoryFile(duplicate)], Vec::new());
+        let duplicate =
+            rustix::io::fcntl_dupfd_cloexec(&self.file.0, 0).map_err(|cause| Error::refused(SHARE, cause))?;
+        let (mut greetings, mut files, mut connections) = (vec![own], vec![MemoryFile(duplicate.into())], Vec::new());
         for (greeting, file, connection) in arrivals.into_iter().flatten() {
             greetings.push(greeting);
             files.push(file);
@@ -169,7 +170,7 @@ impl Meeting {
         {
             Ok(connection) => Ok(Some(connection).filter(is_same_user)),
             Err(Errno::AGAIN | Errno::INTR | Errno::CONNABORTED) => Ok(None),
-            Err(cause) => Err(refused(SHARE, cause)),
+            Err(cause) => Err(Error::refused(SHARE, cause)),
         }
     }
 }
@@ -191,7 +192,7 @@ const SHARE: &str = "share memory with the node's other ranks";
 
 fn socket(flags: SocketFlags) -> Result<OwnedFd> {
     net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags | SocketFlags::CLOEXEC, None)
-        .map_err(|cause| refused(SHARE, cause))
+        .map_err(|cause| Error::refused(SHARE, cause))
 }
 
 fn address(name: u64) -> SocketAddrUnix {
@@ -241,17 +242,17 @@ fn receive(connection: &OwnedFd, count: usize) -> Result<Option<(Vec<Greeting>, 
     let message = match retry_on_intr(|| net::recvmsg(connection, &mut data, &mut control, RecvFlags::CMSG_CLOEXEC)) {
         Ok(message) => message,
         Err(Errno::CONNRESET) => return Ok(None),
-        Err(cause) => return Err(refused(SHARE, cause)),
+        Err(cause) => return Err(Error::refused(SHARE, cause)),
     };
     let mut files = Vec::new();
     for part in control.drain() {
         if let RecvAncillaryMessage::ScmRights(descriptors) = part {
-            files.extend(descriptors.map(MemoryFile));
+            files.extend(descriptors.map(|descriptor| MemoryFile(descriptor.into())));
         }
     }
     // The kernel drops the descriptors that it has no numbers for, and says only this.
     if message.flags.contains(ReturnFlags::CTRUNC) {
-        return Err(refused(SHARE, Errno::MFILE));
+        return Err(Error::refused(SHARE, Errno::MFILE));
     }
     Ok((message.bytes == count * size_of::<Greeting>() && files.len() == count).then_some((greetings, files)))
 }
@@ -263,6 +264,6 @@ fn left(peer: WorldRank) -> Error {
 fn broken(peer: WorldRank, cause: Errno) -> Error {
     match cause {
         Errno::CONNREFUSED | Errno::CONNRESET | Errno::PIPE => left(peer),
-        _ => refused(SHARE, cause),
+        _ => Error::refused(SHARE, cause),
     }
 }

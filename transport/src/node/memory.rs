@@ -3,10 +3,10 @@
 use crate::{Error, Result};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, FlockOperation, MemfdFlags, Mode, SealFlags};
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::retry_on_intr;
 use rustix::process::{Flock, FlockType, Resource, getrlimit};
 use std::collections::BTreeMap;
-use std::os::fd::OwnedFd;
+use std::fs::File;
 
 /// A signal undoes a whole `fallocate`, so under a profiler's timer only short ones ever finish.
 const BACKING_STEP: u64 = 1 << 20;
@@ -40,7 +40,7 @@ impl Mapping {
 }
 
 #[derive(Debug)]
-pub(super) struct MemoryFile(pub(super) OwnedFd);
+pub(super) struct MemoryFile(pub(super) File);
 
 impl MemoryFile {
     /// A sparse file that can never shrink, so that no mapping of it can fault.
@@ -51,9 +51,9 @@ impl MemoryFile {
             rustix::fs::fchmod(&file, Mode::RUSR | Mode::WUSR)?;
             retry_on_intr(|| rustix::fs::ftruncate(&file, bytes))?;
             rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
-            Ok(Self(file))
+            Ok(Self(file.into()))
         };
-        create().map_err(|cause| refused("create shared memory", cause))
+        create().map_err(|cause| Error::refused("create shared memory", cause))
     }
 
     /// Takes the lock that [`MemoryFile::is_claimed`] sees.
@@ -62,7 +62,7 @@ impl MemoryFile {
     /// does not inherit it. Unlike a pidfd it costs no second descriptor for each peer, and every kernel has it.
     pub(super) fn claim(&self) -> Result<()> {
         retry_on_intr(|| rustix::fs::fcntl_lock(&self.0, FlockOperation::NonBlockingLockExclusive))
-            .map_err(|cause| refused("lock shared memory", cause))
+            .map_err(|cause| Error::refused("lock shared memory", cause))
     }
 
     /// Whether another process holds the lock. A failure to ask is no evidence of death.
@@ -79,7 +79,8 @@ impl MemoryFile {
 
     /// Maps an extent, which a peer may have named, if it lies between `floor` and the end of the file.
     pub(super) fn map_extent(&self, Extent { offset, bytes }: Extent, floor: u64) -> Result<Mapping> {
-        let length = rustix::fs::fstat(&self.0).map_err(|cause| refused("measure shared memory", cause))?.st_size;
+        let length =
+            rustix::fs::fstat(&self.0).map_err(|cause| Error::refused("measure shared memory", cause))?.st_size;
         let is_inside = offset >= floor && offset.checked_add(bytes).is_some_and(|end| end <= length as u64);
         if !is_inside || !offset.is_multiple_of(page_bytes()) {
             let purpose = format!("map {bytes} bytes of shared memory at offset {offset}");
@@ -139,7 +140,7 @@ impl Heap {
         // A mapping that outlived its extent may have written into the hole.
         if let Err(cause) = file.discard(offset, length).and_then(|()| file.back(offset, length)) {
             let _ = file.discard(offset, length);
-            return Err(refused(&purpose(), cause));
+            return Err(Error::refused(&purpose(), cause));
         }
         self.used.insert(offset, offset + length);
         Ok(Extent { offset, bytes: bytes as u64 })
@@ -173,19 +174,5 @@ fn check_file_limit(bytes: u64) -> Result<()> {
             format_args!("files are limited to {limit} bytes; raise `ulimit -f`"),
         )),
         _ => Ok(()),
-    }
-}
-
-/// A refused system call, with the mend if descriptors ran out.
-pub(super) fn refused(purpose: &str, cause: Errno) -> Error {
-    match (cause, getrlimit(Resource::Nofile).current) {
-        (Errno::MFILE | Errno::TOOMANYREFS, Some(limit)) => Error::system(
-            purpose,
-            format_args!(
-                "too many open files: the limit is {limit} descriptors, and a rank needs up to two for each rank of \
-                 its node; raise `ulimit -n`"
-            ),
-        ),
-        _ => Error::system(purpose, cause),
     }
 }

@@ -7,6 +7,7 @@
 pub mod fork;
 mod meeting;
 mod memory;
+mod table;
 
 pub(crate) use meeting::Meeting;
 pub use memory::{Extent, Mapping};

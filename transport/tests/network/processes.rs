@@ -53,7 +53,7 @@ fn a_stopped_process_lives_and_a_killed_one_is_lost() {
     job.expect_nothing_more();
 
     drop(peer);
-    job.until(|job| job.losses(0, 1) == 1);
+    job.probe_until_lost(0, 1);
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn median<T>(mut run: impl FnMut() -> T) -> f64 {
 }
 
 fn main() {
-    let conditions = Conditions { network: Some("verbs".to_owned()), crowded: false, can_pull: true };
+    let conditions = Conditions { network: Some("verbs".to_owned()), can_pull: true, ..Conditions::default() };
     for (nodes, each) in TEAMS {
         // Nodes of two sockets, with 8 ranks to an L3 cache.
         let seat = |rank| Seat { node: rank / each, package: rank % each / 64, cache: rank % each / 8 };

@@ -37,7 +37,7 @@ fn first_rank(nodes: u32, each: u32) -> (Engine, ChannelId) {
     let seats = (0..nodes * each).map(seat).collect();
     let node = Node::in_process(&ranks[..each as usize], config.segment_bytes()).unwrap().swap_remove(0);
     let network = Some(Fabric::new(0, nodes * each, Faults::verbs_like().calm()).endpoint(rank));
-    let conditions = Conditions { network: Some("verbs".to_owned()), crowded: false, can_pull: true };
+    let conditions = Conditions { network: Some("verbs".to_owned()), can_pull: true, ..Conditions::default() };
     let mut engine = Engine::new(World { rank, key: 1, seats, conditions, node, network }, config);
     let members = engine.members(ranks, None).unwrap();
     let channel = engine.open(members, 0, "world".to_owned()).unwrap();

@@ -17,8 +17,10 @@ pub(super) fn write(output: &mut impl Write, explanation: &Explanation) -> io::R
     let Explanation { title, placement, machine, fabric, candidates, choice, .. } = explanation;
     writeln!(output, "{title}\nAll times are modelled, not measured.\n")?;
     writeln!(output, "shared memory: {}", figures(&machine.cache))?;
+    writeln!(output, "a node's memory: {} GB/s", machine.memory_gigabytes_per_second)?;
     if placement.nodes().len() > 1 {
-        writeln!(output, "network: {}", figures(&machine.network))?;
+        let rate = machine.nic_million_messages_per_second;
+        writeln!(output, "network: {}, {rate} million messages a second", figures(&machine.network))?;
         match fabric {
             Some(fabric) => writeln!(output, "  preset {}: {}", fabric.name, fabric.source)?,
             None => writeln!(output, "  from the tuning file")?,

@@ -50,6 +50,7 @@ pub(crate) fn main(Arguments { output }: Arguments) -> Result<ExitCode> {
         network: engine.link().map(|link| link.network().name().to_owned()),
         crowded: engine.node().is_crowded(),
         can_pull: engine.node().can_pull(),
+        ..Conditions::default()
     });
     // The engine goes by the worst node.
     let mut anywhere = [u8::from(conditions.crowded), u8::from(!conditions.can_pull)];

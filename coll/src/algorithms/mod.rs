@@ -32,7 +32,7 @@ mod topology;
 mod variant;
 
 pub use group::Group;
-pub(crate) use hierarchy::{NODE_RADIX, leader_count};
+pub(crate) use hierarchy::{NODE_RADIX, host_count, leader_count, stretch};
 pub use shares::{Shares, evenly};
 pub use topology::{Topology, Vertex};
 pub use variant::{Parameter, Variant, variants};

@@ -48,6 +48,7 @@ pub(super) fn algorithms(collective: Collective) -> &'static [Algorithm] {
             hierarchy::allreduce::SEVERAL_LEADERS,
             hierarchy::allreduce::DOUBLING,
             hierarchy::allreduce::HALVING,
+            hierarchy::split::ALGORITHM,
             inter::flat::ALLREDUCE,
             inter::tree::ALLREDUCE,
         ],

@@ -91,7 +91,9 @@ fn logarithmic_algorithms_stay_small_at_a_million_ranks() {
             for variant in small {
                 for rank in [0, 1, root, ranks - 1] {
                     let steps = schedule(variant, &shape, &placement, rank, false).rounds.concat().len();
-                    assert!(steps <= 16 * 20, "{variant:?} has {steps} steps on rank {rank}");
+                    // Sharing a vector out takes a message to each mate, and one from each.
+                    let sharing = if variant.name() == "hierarchical-split" { 2 * 128 } else { 0 };
+                    assert!(steps <= 16 * 20 + sharing, "{variant:?} has {steps} steps on rank {rank}");
                 }
             }
         }

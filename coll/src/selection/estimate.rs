@@ -15,7 +15,9 @@ struct Times {
 impl Outline {
     pub(super) fn nanoseconds(&self, setting: &Setting) -> f64 {
         let core = &setting.machine.core;
-        let copying = self.copies * core.step_ns + setting.copy_ns(self.copied_blocks * setting.block_bytes);
+        let copied = self.copied_blocks * setting.block_bytes;
+        let copying = (self.copies * core.step_ns + setting.copy_ns(copied))
+            .max(setting.memory_ns(self.touched_blocks * setting.block_bytes));
         let (mut path, mut pipeline, mut crossing_blocks) = (copying, 0.0f64, 0.0);
         let mut busy = copying + self.waits * core.switch_ns;
         for stage in self.stages.iter().filter(|stage| stage.first.read.all() > 0.0) {
@@ -52,12 +54,16 @@ impl Stage {
         let step = machine.core.step_ns;
         let [near, far] = [self.near, Network].map(|distance| setting.end_ns(distance, bytes, is_pulled, 0.0));
         let near_read = near + if is_pulled { setting.pull_ns(bytes) } else { 0.0 };
-        let writing = |it: &Traffic| it.written.near * (step + near) + it.written.far * (step + far);
+        let [memory_to_write, memory_to_read] = self.touched.map(|times| setting.memory_ns(times * bytes));
+        let writing = |it: &Traffic| {
+            (it.written.near * (step + near) + it.written.far * (step + far)).max(it.written.all() * memory_to_write)
+        };
         let reading = |it: &Traffic| {
             let steps = if self.is_folded { step + 0.25 * setting.copy_ns(bytes) } else { it.read.all() * step };
-            steps + it.read.near * near_read + it.read.far * far
+            let results = if self.is_folded { 1.0 } else { it.read.all() };
+            (steps + it.read.near * near_read + it.read.far * far).max(results * memory_to_read)
         };
-        let wire = bytes / machine.network.gigabytes_per_second;
+        let wire = setting.wire_ns(bytes);
 
         let first = &self.first;
         let distance = if first.read.far + first.written.far > 0.0 { Network } else { self.near };

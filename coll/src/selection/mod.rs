@@ -8,6 +8,7 @@ mod fabrics;
 mod machine;
 mod model;
 mod outline;
+mod peers;
 mod picks;
 mod policy;
 mod pricer;
@@ -22,6 +23,7 @@ mod wish;
 pub use fabrics::Fabric;
 pub use machine::{Core, Distance, Hop, LaneSizes, Machine};
 pub use model::{Candidate, Model};
+pub use peers::far_peers;
 pub use policy::Policy;
 pub use pricer::Price;
 pub use trace::{Trace, TracedMessage, TracedRound};
@@ -53,6 +55,8 @@ pub struct Conditions {
     pub crowded: bool,
     /// Whether ranks of a node may read each other's memory.
     pub can_pull: bool,
+    /// To how many ranks of other nodes a rank can be connected at once, if the network has a limit.
+    pub peer_budget: Option<u32>,
 }
 
 /// How a call is to run.

@@ -22,6 +22,7 @@ pub struct Model {
     is_crowded: bool,
     can_pull: bool,
     is_tcp: bool,
+    peer_budget: Option<u32>,
 }
 
 /// An algorithm, and what the model makes of it.
@@ -36,9 +37,9 @@ pub struct Candidate {
 impl Model {
     /// A model of this machine under these conditions.
     pub fn new(machine: Machine, lanes: LaneSizes, conditions: &Conditions) -> Self {
-        let Conditions { crowded: is_crowded, can_pull, ref network } = *conditions;
+        let Conditions { crowded: is_crowded, can_pull, peer_budget, ref network } = *conditions;
         let is_tcp = Fabric::of_transport(network.as_deref().unwrap_or_default()).name == "tcp";
-        Self { machine, whole_up_to: 12, lanes, is_crowded, can_pull, is_tcp }
+        Self { machine, whole_up_to: 12, lanes, is_crowded, can_pull, is_tcp, peer_budget }
     }
 
     /// Every algorithm for a call, the best first. `bytes` is as for [`super::Selector::choose`].
@@ -81,8 +82,8 @@ impl Model {
         let part = first_nodes(placement).filter(|part| variant.is_linear() && variant.applies(shape, part).is_ok());
         let played = part.as_ref().unwrap_or(placement);
         let sample = Sample::new(Picks::new(variant, shape, played, self.whole_up_to), played);
-        let block_bytes = bytes.unwrap_or(UNKNOWN_BYTES[0]) as f64 / f64::from(sample.parts());
-        let timeline = Timeline::play(&sample, pricer.setting(block_bytes, Transfer { chunk, pull }));
+        let (bytes, parts) = (bytes.unwrap_or(UNKNOWN_BYTES[0]) as f64, sample.parts().into());
+        let timeline = Timeline::play(&sample, pricer.setting(bytes, parts, 1.0, Transfer { chunk, pull }));
         Trace::new(&sample, &timeline, played.size())
     }
 
@@ -103,7 +104,7 @@ impl Model {
     }
 
     fn basis(&self) -> Basis<'_> {
-        let Self { ref machine, ref lanes, whole_up_to, is_crowded, can_pull, is_tcp } = *self;
-        Basis { machine, lanes, whole_up_to, is_crowded, can_pull, is_tcp }
+        let Self { ref machine, ref lanes, whole_up_to, is_crowded, can_pull, is_tcp, peer_budget } = *self;
+        Basis { machine, lanes, whole_up_to, is_crowded, can_pull, is_tcp, peer_budget }
     }
 }

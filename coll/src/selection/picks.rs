@@ -23,6 +23,8 @@ pub(super) struct Picks {
     pub programs: Vec<(Rank, Program)>,
     /// The network traffic of the first node over that of its busiest rank.
     pub nic_share: f64,
+    /// The same for what its ranks read from their buffers and write to them.
+    pub memory_share: f64,
     /// The blocks that pass between the packages of the first node.
     pub crossing_blocks: f64,
 }
@@ -46,7 +48,10 @@ impl Picks {
             ends(partners).into_iter().for_each(|rank| _ = picker.program(rank));
         }
         let nic_share = picker.nic_share(is_whole);
-        Self { nic_share, crossing_blocks: picker.crossing_blocks(is_whole), programs: picker.programs }
+        let few = picker.few_mates(is_whole);
+        let (touched, crossing) = (picker.on_first_node(&few, |_, it| local_blocks(it)), picker.crossing_blocks(&few));
+        let memory_share = touched.iter().sum::<u64>() as f64 / touched.into_iter().fold(1, u64::max) as f64;
+        Self { nic_share, memory_share, crossing_blocks: crossing, programs: picker.programs }
     }
 }
 
@@ -105,10 +110,28 @@ impl Picker<'_> {
         (total(0).max(total(1)) / busiest).max(1.0)
     }
 
-    /// A message crosses once for each cache of another package that reads it. Ranks that were not picked are taken to
-    /// send as the median of a few does, which the rare leader among those few does not move.
-    fn crossing_blocks(&self, is_whole: bool) -> f64 {
+    /// Some ranks that stand for those of the first node that were not picked. They are not played, so that they change
+    /// no other part of the price.
+    fn few_mates(&self, is_whole: bool) -> Vec<(Rank, Program)> {
         let Self { variant, shape, placement, .. } = *self;
+        let mates = &placement.nodes()[0];
+        let few = mates.iter().skip(1).step_by((mates.len() / MATES) | 1).filter(|_| !is_whole);
+        few.map(|&rank| (rank, program(variant, shape, placement, rank, false))).collect()
+    }
+
+    /// A count for each rank of the first node. Those that were not picked get the median of a `few`, which the rare
+    /// leader among those does not move.
+    fn on_first_node(&self, few: &[(Rank, Program)], count: impl Fn(Rank, &Program) -> u64) -> Vec<u64> {
+        let mut few: Vec<u64> = few.iter().map(|(rank, program)| count(*rank, program)).collect();
+        few.sort_unstable();
+        let of_rank =
+            |&rank: &Rank| self.find(rank).map_or_else(|_| few[few.len() / 2], |at| count(rank, &self.programs[at].1));
+        self.placement.nodes()[0].iter().map(of_rank).collect()
+    }
+
+    /// A message crosses once for each cache of another package that reads it.
+    fn crossing_blocks(&self, few: &[(Rank, Program)]) -> f64 {
+        let placement = self.placement;
         let mates = &placement.nodes()[0];
         if mates.iter().all(|&mate| placement.seat(mate).package == placement.seat(0).package) {
             return 0.0;
@@ -118,14 +141,17 @@ impl Picker<'_> {
             let copies = |op: &Op| count_caches(placement, readers(op).filter(is_across)) as u64;
             program.ops.iter().map(|op| copies(op) * u64::from(op.extent.blocks)).sum()
         };
-        // These few are not played, so that they change no other part of the price.
-        let few = mates.iter().skip(1).step_by((mates.len() / MATES) | 1).filter(|_| !is_whole);
-        let mut few: Vec<u64> = few.map(|&rank| sent(rank, &program(variant, shape, placement, rank, false))).collect();
-        few.sort_unstable();
-        let of_rank =
-            |&rank: &Rank| self.find(rank).map_or_else(|_| few[few.len() / 2], |at| sent(rank, &self.programs[at].1));
-        mates.iter().map(of_rank).sum::<u64>() as f64
+        self.on_first_node(few, sent).iter().sum::<u64>() as f64
     }
+}
+
+/// The blocks that a rank reads from its own memory and writes to it.
+fn local_blocks(program: &Program) -> u64 {
+    let of_op = |op: &Op| {
+        let routes = op.sources.iter().map(|source| &source.route).chain([&op.target]);
+        routes.filter(|route| matches!(route, Route::Local(_))).count() as u64 * u64::from(op.extent.blocks)
+    };
+    program.ops.iter().map(of_op).sum()
 }
 
 /// The blocks that a rank receives and sends over the network. A signal counts as one.

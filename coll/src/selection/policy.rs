@@ -52,12 +52,12 @@ impl Policy {
     /// The cost model for a job, with the tuning file's figures over the built-in ones.
     pub fn model(&self, conditions: &Conditions) -> Model {
         let fabric = Fabric::of_transport(conditions.network.as_deref().unwrap_or_default());
-        Model::new(self.tuning.machine(fabric.hop), self.lanes, conditions)
+        Model::new(self.tuning.machine(&fabric), self.lanes, conditions)
     }
 
     /// This policy with the given figures for the network, whatever the tuning file says.
     pub fn with_fabric(&self, fabric: &Fabric) -> Self {
-        Self::new(self.forced.clone(), self.tuning.with_network(fabric.hop), self.lanes)
+        Self::new(self.forced.clone(), self.tuning.with_fabric(fabric), self.lanes)
     }
 
     /// The sizes b, ascending, such that a rule may treat b − 1 and b bytes differently.

@@ -1,6 +1,7 @@
 //! Prices an algorithm for one call, with its best chunk.
 
 use super::outline::{Counts, Outline};
+use super::peers::far_peers;
 use super::picks::Picks;
 use super::sample::Sample;
 use super::setting::Setting;
@@ -9,13 +10,17 @@ use super::wish::Wish;
 use super::{Choice, LaneSizes, MAX_CHUNK, MAX_SCRATCH, MIN_PULL, Machine, Transfer};
 use crate::algorithms::Variant;
 use crate::placement::Placement;
-use crate::shape::{Collective, Shape};
+use crate::shape::{Collective, Order, Shape};
 use smallvec::SmallVec;
 
 /// The chunks that are tried. Of those that cost the same, the first wins.
 pub(super) const CHUNKS: [usize; 4] = [16 << 10, 32 << 10, 64 << 10, MAX_CHUNK];
 /// From how many ranks of other nodes a rank should receive. Each costs it a lane for as long as the team lives.
 pub(super) const MAX_LANES: usize = 24;
+/// The same where blocks must go from rank to rank, so that nothing logarithmic serves long ones.
+const MAX_DIRECT_LANES: u32 = 1024;
+/// Assumed: a call whose vector, or whose blocks together, are shorter than this finds its data in the caches.
+const CACHED_BYTES: f64 = (256 << 10) as f64;
 /// Linear schedules are built for at most this many ranks or nodes, whichever is more.
 const LINEAR_RANKS: usize = 512;
 const LINEAR_NODES: usize = 8;
@@ -37,12 +42,14 @@ pub struct Price {
     pub is_estimated: bool,
     /// Whether some rank would hold too many lanes, which makes it a last resort.
     pub is_too_wide: bool,
+    /// By how many ranks it may exceed the [budget](super::Conditions::peer_budget). Fewer beat any price.
+    pub excess_peers: u32,
 }
 
 impl Price {
     /// The least is the best.
-    pub(super) fn key(&self) -> (bool, u64) {
-        (self.is_too_wide, self.nanoseconds as u64)
+    pub(super) fn key(&self) -> (u32, bool, u64) {
+        (self.excess_peers, self.is_too_wide, self.nanoseconds as u64)
     }
 }
 
@@ -55,6 +62,7 @@ pub(super) struct Basis<'a> {
     pub is_crowded: bool,
     pub can_pull: bool,
     pub is_tcp: bool,
+    pub peer_budget: Option<u32>,
 }
 
 /// Prices algorithms for one call.
@@ -98,10 +106,18 @@ impl<'a> Pricer<'a> {
         if can_be_logarithmic && self.is_huge && variant.is_linear() {
             return Err("linear in the number of ranks".to_owned());
         }
-        if unsliced_scratch(variant, shape, placement, self.bytes) > MAX_SCRATCH {
+        // In the fixed order only the flat reduce-scatter does without, and that may need too many connections.
+        let needs_scratch = shape.collective.reduces()
+            && shape.order == Order::Fixed
+            && self.excess(placement.size() - placement.hierarchy().node_sizes().0) > 0;
+        if unsliced_scratch(variant, shape, placement, self.bytes) > MAX_SCRATCH && !needs_scratch {
             return Err(format!("may need over {} MiB of scratch", MAX_SCRATCH >> 20));
         }
         Ok(())
+    }
+
+    fn excess(&self, peers: u32) -> u32 {
+        self.basis.peer_budget.map_or(0, |budget| peers.saturating_sub(budget))
     }
 
     /// The price from playing the algorithm's programs, unless they are too long to be built.
@@ -130,7 +146,7 @@ impl<'a> Pricer<'a> {
 
     /// The price from the algorithm's outline, and the work of [playing it whole](Self::price_whole).
     pub(super) fn estimate(&self, variant: Variant) -> (Price, f64) {
-        let outline = Outline::new(variant, self.shape.order, &self.counts);
+        let outline = Outline::new(variant, self.shape, &self.counts);
         let (parts, longest_blocks, lanes) = (outline.parts, outline.longest(), outline.lanes);
         let time = |setting: Setting| outline.nanoseconds(&setting);
         let price = self.with_best_transfer(Subject { variant, parts, longest_blocks, lanes, time });
@@ -144,27 +160,31 @@ impl<'a> Pricer<'a> {
         self.basis.can_pull && !self.shape.collective.reduces() && has_mates
     }
 
-    pub(super) fn setting(&self, block_bytes: f64, transfer: Transfer) -> Setting<'a> {
+    /// For one of the `slices` of a call of `bytes`, whose vector has `parts`.
+    pub(super) fn setting(&self, bytes: f64, parts: f64, slices: f64, transfer: Transfer) -> Setting<'a> {
         let (Basis { machine, lanes, is_crowded, is_tcp, .. }, ranks) = (self.basis, self.placement.size());
         let eager_bytes = (lanes.eager)(ranks, !is_tcp) as f64;
-        Setting { machine, lanes, ranks, is_crowded, eager_bytes, block_bytes, transfer }
+        let whole = if self.shape.collective.is_elementwise() { bytes } else { bytes * f64::from(ranks) };
+        let (is_cached, block_bytes) = (whole < CACHED_BYTES, bytes / parts / slices);
+        Setting { machine, lanes, ranks, is_crowded, is_cached, eager_bytes, block_bytes, transfer }
     }
 
     fn with_best_transfer(&self, subject: Subject<impl Fn(Setting) -> f64>) -> Price {
         let (Self { shape, placement, bytes, wish, .. }, variant) = (self, subject.variant);
         let collective = shape.collective;
         let scratch_blocks = if collective.is_vector() { 0 } else { variant.scratch_bound(shape, placement) };
-        let time = |block_bytes: f64, transfer: Transfer| {
+        let time = |bytes: f64, transfer: Transfer| {
+            let block_bytes = bytes / subject.parts;
             // What does not fit the scratch runs slice by slice.
             let mut slices = (scratch_blocks as f64 * block_bytes / MAX_SCRATCH as f64).ceil().max(1.0);
             if slices > 1.0 && !collective.is_elementwise() {
                 slices = slices.max((block_bytes / transfer.chunk as f64).ceil());
             }
-            slices * (subject.time)(self.setting(block_bytes / slices, transfer))
+            slices * (subject.time)(self.setting(bytes, subject.parts, slices, transfer))
         };
 
-        let [short, long] = bytes.map_or(UNKNOWN_BYTES, |bytes| [bytes; 2]).map(|bytes| bytes as f64 / subject.parts);
-        let transfers = self.transfers(long * subject.longest_blocks).into_iter();
+        let [short, long] = bytes.map_or(UNKNOWN_BYTES, |bytes| [bytes; 2]).map(|bytes| bytes as f64);
+        let transfers = self.transfers(long / subject.parts * subject.longest_blocks).into_iter();
         let timed: SmallVec<[_; 8]> = transfers.map(|transfer| (time(long, transfer), transfer)).collect();
         let best = |may_pull: bool| {
             let allowed = timed.iter().filter(|timed| may_pull || !timed.1.pull);
@@ -172,13 +192,16 @@ impl<'a> Pricer<'a> {
         };
         // Left to itself the engine tries both ways with one chunk. It pulls several pieces at once, so the ring decides.
         let ((nanoseconds, transfer), is_pull_wished) = (best(true), wish.pull.is_some());
+        let peers = far_peers(variant, shape, placement);
+        // A butterfly with ghosts takes two lanes for each bit of the team's size.
+        let most_lanes = MAX_LANES.max(2 * placement.size().ilog2() as usize) as f64;
+        let is_direct = collective == Collective::Alltoall || collective.has_private_counts();
         Price {
             choice: Choice { variant, chunk: best(is_pull_wished).1.chunk, pull: transfer.pull, is_pull_wished },
             nanoseconds: if bytes.is_some() { nanoseconds } else { time(short, transfer) },
             is_estimated: false,
-            // Long blocks of an all-to-all can only go directly.
-            is_too_wide: subject.lanes > MAX_LANES as f64
-                && !matches!(collective, Collective::Alltoall | Collective::Alltoallv),
+            is_too_wide: if is_direct { peers > MAX_DIRECT_LANES } else { subject.lanes > most_lanes },
+            excess_peers: self.excess(peers),
         }
     }
 

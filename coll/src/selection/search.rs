@@ -24,7 +24,8 @@ pub(super) fn choose(pricer: &Pricer) -> Option<Choice> {
     let (_, (best, _)) = *estimates.first()?;
 
     let is_close = |estimate: &Price| {
-        estimate.is_too_wide == best.is_too_wide && estimate.nanoseconds <= best.nanoseconds * MARGIN
+        (estimate.excess_peers, estimate.is_too_wide) == (best.excess_peers, best.is_too_wide)
+            && estimate.nanoseconds <= best.nanoseconds * MARGIN
     };
     let mut work = 0.0;
     let affordable = estimates.iter().take_while(|(_, (estimate, more))| {

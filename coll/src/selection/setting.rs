@@ -23,6 +23,8 @@ pub(super) struct Setting<'a> {
     pub lanes: &'a LaneSizes,
     pub ranks: u32,
     pub is_crowded: bool,
+    /// Whether the call's buffers are in the caches, so that it costs no memory bandwidth.
+    pub is_cached: bool,
     /// A piece longer than this waits for a grant before it crosses the network.
     pub eager_bytes: f64,
     pub block_bytes: f64,
@@ -39,6 +41,17 @@ impl Setting<'_> {
 
     pub(super) fn copy_ns(&self, bytes: f64) -> f64 {
         bytes / self.machine.core.gigabytes_per_second
+    }
+
+    /// How long a node's memory takes to read or write this many bytes of its ranks' buffers. Lanes are small and
+    /// reused at once, so they are taken to stay in the caches.
+    pub(super) fn memory_ns(&self, bytes: f64) -> f64 {
+        if self.is_cached { 0.0 } else { bytes / self.machine.memory_gigabytes_per_second }
+    }
+
+    /// How long a piece occupies a NIC.
+    pub(super) fn wire_ns(&self, bytes: f64) -> f64 {
+        (bytes / self.machine.network.gigabytes_per_second).max(1e3 / self.machine.nic_million_messages_per_second)
     }
 
     /// What a piece costs the core at either end. Its writer may have taken the lines of `prepared_bytes` beforehand.

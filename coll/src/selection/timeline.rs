@@ -92,7 +92,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn price_pieces(&mut self) {
-        let (sample, machine) = (self.sample, self.setting.machine);
+        let sample = self.sample;
         for task in &sample.tasks {
             let (count, bytes, may_pull) = self.setting.cut(task.blocks);
             let is_pulled = may_pull && !task.followed && task.output != Some(Distance::Network);
@@ -101,7 +101,7 @@ impl<'a> Timeline<'a> {
                 Some(Distance::Network) => bytes > self.setting.eager_bytes,
                 Some(_) => is_pulled || task.blocks * self.setting.block_bytes > self.setting.ring_bytes(),
             };
-            let wire_ns = bytes * sample.picks.nic_share / machine.network.gigabytes_per_second;
+            let wire_ns = sample.picks.nic_share * self.setting.wire_ns(bytes);
             let awaited = 1 + task.after.len() + task.seen_inputs().count();
             self.pieces.push(Timing { count, bytes, wire_ns, is_pulled, holds_round, awaited, ..Timing::default() });
         }
@@ -134,7 +134,9 @@ impl<'a> Timeline<'a> {
         let local = (task.local_inputs - if task.output.is_some() { 1.0 } else { 0.0 }).max(0.0);
         // Local operands stream in while the core waits for a peer's.
         let overlap = if task.inputs.is_empty() { 1.0 } else { 0.25 };
-        time + overlap * setting.copy_ns(piece.bytes) * local
+        let touched = piece.bytes * (task.local_inputs + if task.output.is_none() { 1.0 } else { 0.0 });
+        (time + overlap * setting.copy_ns(piece.bytes) * local)
+            .max(setting.memory_ns(touched * self.sample.picks.memory_share))
     }
 
     fn open_round(&mut self, round: usize, start: f64) {

@@ -3,7 +3,7 @@
 //! A file of format 1 must open in every later release. Keys may be added, but never removed or given a new meaning.
 
 use super::wish::{Wish, parse_chunk};
-use super::{Hop, Machine};
+use super::{Fabric, Machine};
 use crate::algorithms::Variant;
 use crate::shape::Collective;
 use allhands_parse::parse_bytes;
@@ -20,6 +20,8 @@ pub struct Tuning {
     core: CoreTable,
     /// Cache, package, node, pull and network.
     hops: [HopTable; 5],
+    memory: MemoryTable,
+    nic: NicTable,
     rules: Vec<Rule>,
 }
 
@@ -61,15 +63,16 @@ impl Tuning {
             }
             Some(_) => {}
         }
-        let File { core, cache, package, node, pull, network, rule, .. } = toml::from_str(text).map_err(fault)?;
+        let File { core, cache, package, node, pull, network, memory, nic, rule, .. } =
+            toml::from_str(text).map_err(fault)?;
         let rules = rule.into_iter().map(Rule::new).collect::<Result<_, _>>()?;
-        Ok(Self { core, hops: [cache, package, node, pull, network], rules })
+        Ok(Self { core, hops: [cache, package, node, pull, network], memory, nic, rules })
     }
 
-    /// The built-in machine on `network`, with this file's figures over it.
-    pub fn machine(&self, network: Hop) -> Machine {
-        let mut machine = Machine::with_network(network);
-        let Machine { core, cache, package, node, pull, network } = &mut machine;
+    /// The built-in machine on `fabric`, with this file's figures over it.
+    pub fn machine(&self, fabric: &Fabric) -> Machine {
+        let mut machine = Machine::on(fabric);
+        let Machine { core, cache, package, node, pull, network, .. } = &mut machine;
         core.call_ns = self.core.call_ns.map_or(core.call_ns, |time| time.0);
         core.step_ns = self.core.step_ns.map_or(core.step_ns, |time| time.0);
         core.switch_ns = self.core.switch_ns.map_or(core.switch_ns, |time| time.0);
@@ -79,11 +82,18 @@ impl Tuning {
             hop.overhead_ns = table.overhead_ns.map_or(hop.overhead_ns, |time| time.0);
             hop.gigabytes_per_second = table.gigabytes_per_second.map_or(hop.gigabytes_per_second, |rate| rate.0);
         }
+        if let Some(Rate(rate)) = self.memory.gigabytes_per_second {
+            machine.memory_gigabytes_per_second = rate;
+        }
+        if let Some(MessageRate(rate)) = self.nic.million_messages_per_second {
+            machine.nic_million_messages_per_second = rate;
+        }
         machine
     }
 
-    pub(super) fn with_network(&self, hop: Hop) -> Self {
-        let mut tuning = self.clone();
+    pub(super) fn with_fabric(&self, fabric: &Fabric) -> Self {
+        let (mut tuning, hop) = (self.clone(), fabric.hop);
+        tuning.nic.million_messages_per_second = Some(MessageRate(fabric.million_messages_per_second));
         let [.., network] = &mut tuning.hops;
         *network = HopTable {
             latency_ns: Some(Time(hop.latency_ns)),
@@ -169,6 +179,8 @@ struct File {
     node: HopTable,
     pull: HopTable,
     network: HopTable,
+    memory: MemoryTable,
+    nic: NicTable,
     rule: Vec<Spanned<RuleTable>>,
 }
 
@@ -187,6 +199,18 @@ struct HopTable {
     latency_ns: Option<Time>,
     overhead_ns: Option<Time>,
     gigabytes_per_second: Option<Rate>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table of figures")]
+struct MemoryTable {
+    gigabytes_per_second: Option<Rate>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table of figures")]
+struct NicTable {
+    million_messages_per_second: Option<MessageRate>,
 }
 
 #[derive(Deserialize)]
@@ -223,6 +247,18 @@ impl TryFrom<Value> for Rate {
 
     fn try_from(value: Value) -> Result<Self, String> {
         figure(&value, 0.001..=10_000.0, "gigabytes a second").map(Self)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+struct MessageRate(f64);
+
+impl TryFrom<Value> for MessageRate {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        figure(&value, 0.001..=10_000.0, "millions of messages a second").map(Self)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod figures;
 mod model;
+mod scale;
 mod search;
 mod selector;
 mod tuning;
@@ -16,7 +17,7 @@ fn blocks(nodes: u32, each: u32) -> Placement {
 }
 
 fn conditions() -> Conditions {
-    Conditions { network: Some("verbs".to_owned()), crowded: false, can_pull: true }
+    Conditions { network: Some("verbs".to_owned()), can_pull: true, ..Conditions::default() }
 }
 
 fn policy(text: &str) -> Result<Policy, String> {

@@ -11,7 +11,16 @@ fn only_network(latency_ns: f64, gigabytes_per_second: f64) -> Model {
     let free = Hop { latency_ns: 0.0, overhead_ns: 0.0, gigabytes_per_second: 1e12 };
     let core = Core { call_ns: 0.0, step_ns: 0.0, switch_ns: 0.0, gigabytes_per_second: 1e12 };
     let network = Hop { latency_ns, overhead_ns: 0.0, gigabytes_per_second };
-    let machine = Machine { core, cache: free, package: free, node: free, pull: free, network };
+    let machine = Machine {
+        core,
+        cache: free,
+        package: free,
+        node: free,
+        pull: free,
+        network,
+        memory_gigabytes_per_second: 1e12,
+        nic_million_messages_per_second: 1e12,
+    };
     Model::new(machine, LaneSizes::default(), &conditions())
 }
 
@@ -68,6 +77,23 @@ fn the_ranks_of_a_node_share_its_nic() {
         let time = |name: &str| time(&model, Allreduce, name, &blocks(2, each), 1 << 20);
         assert_near("all ranks cross", time("recursive-doubling"), f64::from(each << 20), 0.05);
         assert_near("one rank crosses", time("tree"), f64::from(2 << 20), 0.05);
+    }
+}
+
+#[test]
+fn the_ranks_of_a_node_share_its_message_rate() {
+    let mut model = only_network(0.0, 1e12);
+    model.machine.nic_million_messages_per_second = 1.0;
+    assert_near("a message a rank", time(&model, Allreduce, "recursive-doubling", &blocks(2, 8), 8), 8000.0, 0.05);
+}
+
+#[test]
+fn the_ranks_of_a_node_share_its_memory() {
+    let (mut model, bytes) = (only_network(0.0, 1e12), 1 << 20);
+    model.machine.memory_gigabytes_per_second = 1.0;
+    // Halving reads the vector twice and writes it once, and the allgather reads and writes it again.
+    for (name, passes) in [("hierarchical-split", 2.0), ("reduce-scatter-allgather", 5.0)] {
+        assert_near(name, time(&model, Allreduce, name, &blocks(2, 64), bytes), passes * 64.0 * bytes as f64, 0.06);
     }
 }
 

@@ -20,6 +20,7 @@ fn format_1_keeps_its_figures() {
         node: hop(30.0, 31.0, 32.5),
         pull: hop(40.0, 41.0, 42.5),
         network: hop(5000.0, 51.0, 52.5),
+        ..Machine::on(&Fabric::ALL[0])
     };
     assert_eq!(frozen().model(&conditions()).machine, expected);
     assert_ne!(frozen().digest(), Policy::default().digest());
@@ -44,10 +45,14 @@ fn format_1_keeps_its_rules() {
 
 #[test]
 fn what_is_left_out_keeps_its_built_in_value() {
-    let network = Fabric::ALL[0].hop;
-    let mut expected = Machine::with_network(network);
+    let fabric = &Fabric::ALL[0];
+    let mut expected = Machine::on(fabric);
     expected.network.latency_ns = 7.0;
-    assert_eq!(Tuning::parse("format = 1\nnetwork.latency_ns = 7").unwrap().machine(network), expected);
+    assert_eq!(Tuning::parse("format = 1\nnetwork.latency_ns = 7").unwrap().machine(fabric), expected);
+    let text = "format = 1\nmemory.gigabytes_per_second = 90\nnic.million_messages_per_second = 2.5";
+    let expected =
+        Machine { memory_gigabytes_per_second: 90.0, nic_million_messages_per_second: 2.5, ..Machine::on(fabric) };
+    assert_eq!(Tuning::parse(text).unwrap().machine(fabric), expected);
 }
 
 #[test]
@@ -69,6 +74,7 @@ fn a_fault_is_reported_with_its_line() {
         ("format = 1\n[cache]\nlatency_ns = \"3 us\"", 3, "a bare number"),
         ("format = 1\n[cache]\nlatency_ns = 1,5", 3, "expected newline"),
         ("format = 1\n[core]\ngigabytes_per_second = 0", 3, "from 0.001"),
+        ("format = 1\n[nic]\nmillion_messages_per_second = 1e8", 3, "millions of messages"),
         ("format = 1\n[[rule]]\ncollective = 'sum'\npull = true", 3, "no collective"),
         ("format = 1\n[[rule]]\ncollective = 'bcast'\nalgorithm = 'ring'", 4, "no bcast algorithm"),
         ("format = 1\n[[rule]]\ncollective = 'bcast'\nchunk = 100", 4, "a multiple of 64"),

@@ -154,6 +154,7 @@ impl Runtime {
             network: job.network.as_ref().map(|network| network.name().to_owned()),
             crowded: job.any_crowded,
             can_pull: job.all_can_pull,
+            peer_budget: None,
         };
         let seats = job.seats.iter().map(|it| Seat { node: it.node, package: it.package, cache: it.cache }).collect();
         let world = World { rank: job.rank, key: job.key, seats, conditions, node: job.node, network: job.network };

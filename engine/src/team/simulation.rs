@@ -23,8 +23,11 @@ impl Simulation {
         let (fabric, placement) =
             (Fabric::new(seed, seats.len() as u32, faults), Placement::new(seats.iter().copied()));
         let has_network = placement.nodes().len() > 1;
-        let conditions =
-            Conditions { network: has_network.then(|| "simulated".to_owned()), crowded: false, can_pull: true };
+        let conditions = Conditions {
+            network: has_network.then(|| "simulated".to_owned()),
+            can_pull: true,
+            ..Conditions::default()
+        };
         let mut ranks: Vec<Option<Team>> = vec![None; seats.len()];
         for members in placement.nodes() {
             let members: Vec<WorldRank> = members.iter().copied().map(WorldRank).collect();

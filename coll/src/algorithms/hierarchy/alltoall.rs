@@ -23,7 +23,7 @@ pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("hierarchi
 fn scratch_bound(_: &Shape, placement: &Placement) -> u64 {
     // A rank of a node of m serves up to N / m + 1 nodes, each with two tables of m rows.
     let (nodes, largest) = (placement.nodes().len() as u64, u64::from(placement.hierarchy().node_sizes().1));
-    2 * u64::from(placement.size()) + 2 * (nodes + largest) * largest
+    if nodes == 1 { 0 } else { 2 * u64::from(placement.size()) + 2 * (nodes + largest) * largest }
 }
 
 /// Another node, as this rank sees it.

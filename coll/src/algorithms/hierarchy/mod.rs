@@ -18,12 +18,14 @@ pub(super) mod gather;
 pub(super) mod reduce;
 pub(super) mod reduce_scatter;
 pub(super) mod scatter;
+pub(super) mod split;
 
 mod branch;
 mod packing;
 mod partial;
 
 pub(crate) use branch::NODE_RADIX;
+pub(crate) use split::{host_count, stretch};
 
 use super::{Call, Group};
 use crate::placement::{Hierarchy, Placement, Tier};

@@ -90,7 +90,7 @@ impl Sum {
 }
 
 /// The largest subtrees of the summation tree among the ranks at some positions, which may go round. Ascending.
-fn subtrees(call: &Call, positions: Range<u32>) -> Vec<Range<Rank>> {
+pub(super) fn subtrees(call: &Call, positions: Range<u32>) -> Vec<Range<Rank>> {
     let (hierarchy, size) = (tiers(call), call.team.size());
     let (start, length) = (positions.start % size, positions.end - positions.start);
     let mut runs = Vec::new();

@@ -2,6 +2,7 @@
 
 use super::stage::{Messages, Outline, Stage, Traffic};
 use super::team::Counts;
+use crate::algorithms::host_count;
 use crate::selection::Distance;
 
 /// Who exchanges with whom in a round of stride s.
@@ -27,12 +28,16 @@ impl Outline {
             let has_ghosts = radix == 2 && !members.is_power_of_two() && 2 * stride < members;
             let mut stage = match partners {
                 Partners::Leaders(leaders) => {
+                    // A ghost has nothing to do while all that it meets are ghosts too.
+                    let has_ghosts = has_ghosts && !members.is_multiple_of(2 * stride);
                     let read = Messages::at(Distance::Network, if has_ghosts { 2.0 } else { count.into() });
-                    round(read, read, read.far * f64::from(leaders))
+                    Stage { touched: [leaders.into(); 2], ..round(team, read, read, read.far * f64::from(leaders)) }
                 }
                 _ => among_ranks(team, partners, stride, count, has_ghosts && partners == Partners::Butterfly),
             };
             stage.blocks = blocks(stride.into());
+            // A reduction reads its own operand too.
+            stage.touched[1] *= if partners == Partners::Butterfly { 2.0 } else { 1.0 };
             self.lanes += stage.first.read.far;
             self.waits += if let Partners::Leaders(_) = partners { 1.0 / f64::from(team.mates) } else { 1.0 };
             self.stages.push(stage);
@@ -61,24 +66,56 @@ impl Outline {
         let near = if far > 0.0 { Distance::Cache } else { team.farthest_mate() };
         let read = Messages::at(team.distance_to(1), 1.0);
         let later = Traffic { written: read, read, through_nic: far };
-        self.stages.push(Stage { times, near, later, crossing: across, ..round(written, read, far) });
+        self.stages.push(Stage { times, near, later, crossing: across, ..round(team, written, read, far) });
         self.waits += times;
     }
 
     /// Every rank sends `blocks` to every other: a message for each or, if `is_published`, one for all.
     pub(super) fn all_pairs(&mut self, team: &Counts, blocks: f64, is_published: bool) -> &mut Stage {
-        let (others, mates) = (team.others(), f64::from(team.mates));
+        self.among(team, team.others(), blocks, is_published)
+    }
+
+    /// The same with only these `others`.
+    fn among(&mut self, team: &Counts, others: Messages, blocks: f64, is_published: bool) -> &mut Stage {
+        let mates = f64::from(team.mates);
         let elsewhere = 1.0 - 1.0 / f64::from(team.packages);
         let (written, readers) = if is_published { (others.published(), team.caches.into()) } else { (others, mates) };
-        (self.lanes, self.waits) = (others.far, self.waits + 1.0);
+        (self.lanes, self.waits) = (self.lanes.max(others.far), self.waits + 1.0);
         self.stages.push(Stage {
             blocks,
             near: team.usual_distance(),
             caches: if is_published { readers } else { 1.0 },
             crossing: mates * readers * elsewhere,
-            ..round(written, others, others.far * mates)
+            ..round(team, written, others, others.far * mates)
         });
         self.stages.last_mut().expect("a stage was just added")
+    }
+
+    /// Each rank of a node reduces a share of the vector, swaps it with its like on the other nodes, and publishes it.
+    pub(super) fn split(&mut self, team: &Counts, stretch: Option<u32>) {
+        let (shares, hosts) = (team.placement.hierarchy().node_sizes().0, host_count(stretch, team.placement));
+        let (width, mates) = (f64::from(hosts.next_power_of_two()), Messages { far: 0.0, ..team.others() });
+        self.parts = f64::from(shares) * width;
+        self.among(team, mates, width, false).is_folded = true;
+        if let Some(ranks) = stretch {
+            // The node with the most partial sums for an earlier host holds up all.
+            let sums = |first: &u32| (first.wrapping_neg() % ranks).count_ones();
+            let most = team.placement.hierarchy().leaders().iter().map(sums).max().unwrap_or(0);
+            let sums = Messages::at(Distance::Network, most.into());
+            self.stages.push(Stage { blocks: width, ..round(team, sums, sums, sums.far * f64::from(shares)) });
+            self.copy(team, 2.0, width * (2.0 + sums.far));
+        }
+        for _ in 0..2 {
+            self.exchange(&Counts { nodes: hosts, ..*team }, Partners::Leaders(shares), 2, |stride| {
+                width / 2.0 / stride
+            });
+        }
+        self.lanes /= 2.0;
+        if hosts < team.nodes {
+            let result = Messages::at(Distance::Network, 1.0);
+            self.stages.push(Stage { blocks: width, ..round(team, result, result, shares.into()) });
+        }
+        self.among(team, mates, width, true);
     }
 
     /// Each rank swaps a block with one other at a time.
@@ -86,8 +123,8 @@ impl Outline {
         let (others, mates, near) = (team.others(), f64::from(team.mates), team.usual_distance());
         let crossing = mates * (1.0 - 1.0 / f64::from(team.packages));
         let [one_near, one_far] = [near, Distance::Network].map(|distance| Messages::at(distance, 1.0));
-        self.stages.push(Stage { times: others.near, near, crossing, ..round(one_near, one_near, 0.0) });
-        self.stages.push(Stage { times: others.far, ..round(one_far, one_far, mates) });
+        self.stages.push(Stage { times: others.near, near, crossing, ..round(team, one_near, one_near, 0.0) });
+        self.stages.push(Stage { times: others.far, ..round(team, one_far, one_far, mates) });
         self.waits += others.all();
     }
 
@@ -100,19 +137,19 @@ impl Outline {
             [others, served * (mates - 1.0), mates - 1.0].map(|count| Messages::at(near, count));
         let (tables, crossing) = (Messages::at(Distance::Network, served), others * mates * elsewhere);
         self.stages.extend([
-            Stage { blocks: mates, near, crossing, ..round(parcels, rows, 0.0) },
-            Stage { blocks: mates * mates, ..round(tables, tables, others) },
-            Stage { near, crossing: mates * mates * elsewhere, ..round(swapped, swapped, 0.0) },
-            Stage { blocks: mates, near, crossing, ..round(rows, parcels, 0.0) },
+            Stage { blocks: mates, near, crossing, ..round(team, parcels, rows, 0.0) },
+            Stage { blocks: mates * mates, ..round(team, tables, tables, others) },
+            Stage { near, crossing: mates * mates * elsewhere, ..round(team, swapped, swapped, 0.0) },
+            Stage { blocks: mates, near, crossing, ..round(team, rows, parcels, 0.0) },
         ]);
         let packed = if team.runs > 1 { 2.0 * others * mates } else { 0.0 };
-        self.copy(served * mates * mates + packed, served * mates * mates + packed);
+        self.copy(team, served * mates * mates + packed, served * mates * mates + packed);
         self.waits += 3.0;
     }
 }
 
 /// A round in which every rank writes and reads these messages of one block.
-fn round(written: Messages, read: Messages, through_nic: f64) -> Stage {
+fn round(team: &Counts, written: Messages, read: Messages, through_nic: f64) -> Stage {
     let traffic = Traffic { written, read, through_nic };
     Stage {
         times: 1.0,
@@ -120,6 +157,7 @@ fn round(written: Messages, read: Messages, through_nic: f64) -> Stage {
         first: traffic,
         later: traffic,
         caches: 1.0,
+        touched: [team.mates.into(); 2],
         share_of_ranks: 1.0,
         ..Stage::default()
     }
@@ -148,6 +186,7 @@ fn among_ranks(team: &Counts, partners: Partners, stride: u32, count: u32, has_g
     let padding = if has_ghosts { f64::from(team.ranks.next_power_of_two()) / f64::from(team.ranks) } else { 1.0 };
     let roles = if has_ghosts { 2.0 } else { 1.0 };
     let caches = (stride * (count + 1)).min(team.mates) * team.caches / team.mates;
-    let stage = round(read.published().times(roles), read.times(roles), (through_nic * padding).max(read.far * roles));
+    let stage =
+        round(team, read.published().times(roles), read.times(roles), (through_nic * padding).max(read.far * roles));
     Stage { near, crossing, caches: f64::from(caches.min(count)), ..stage }
 }

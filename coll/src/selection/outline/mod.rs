@@ -11,8 +11,8 @@ mod trees;
 pub(super) use stage::{Outline, Overlap, Stage, Traffic};
 pub(super) use team::Counts;
 
-use crate::algorithms::{Parameter, Topology, Variant, leader_count};
-use crate::shape::{Collective::*, Order};
+use crate::algorithms::{Parameter, Topology, Variant, leader_count, stretch};
+use crate::shape::{Collective::*, Order, Shape};
 use exchanges::Partners::{Ahead, Butterfly, Digit, Leaders};
 use trees::{Flow, Path};
 
@@ -20,11 +20,12 @@ const PIPELINED: Flow = Flow::Bcast { is_pipelined: true };
 
 impl Outline {
     /// The outline of an algorithm for ordinary teams.
-    pub(super) fn new(variant: Variant, order: Order, team: &Counts) -> Self {
+    pub(super) fn new(variant: Variant, shape: &Shape, team: &Counts) -> Self {
         let mut outline = Self { parts: 1.0, stages: Vec::with_capacity(16), ..Self::default() };
         match variant.name().strip_prefix("hierarchical") {
             _ if team.ranks == 1 => {}
-            Some(kind) => outline.over_tiers(variant, kind, order, team),
+            Some("-split") => outline.split(team, stretch(shape, team.placement)),
+            Some(kind) => outline.over_tiers(variant, kind, shape.order, team),
             None => outline.over_ranks(variant, team),
         }
         outline
@@ -85,7 +86,9 @@ impl Outline {
             (Allreduce, "recursive-doubling") => self.exchange(team, Butterfly, 2, |_| 1.0),
             (Scan | Exscan, "recursive-doubling") => {
                 self.exchange(team, Digit, 2, |_| 1.0);
-                self.copy(2.0 * self.waits, 4.0 * self.waits);
+                self.copy(team, 2.0 * self.waits, 4.0 * self.waits);
+                // Those are operands of reductions, which are read but not written.
+                self.touched_blocks /= 4.0;
             }
             (Reduce, "reduce-scatter-gather") | (Allreduce, "reduce-scatter-allgather") => {
                 self.parts = width;
@@ -116,7 +119,7 @@ impl Outline {
             (_, "pairwise") => self.pairwise(team),
             (Alltoall, "bruck") => {
                 self.exchange(team, Ahead, 2, |hop| (ranks / 2.0).min(ranks - hop));
-                self.copy(3.0 * ranks, (2.0 + self.waits) * ranks);
+                self.copy(team, 3.0 * ranks, (2.0 + self.waits) * ranks);
             }
             (ReduceScatter | ReduceScatterBlock, "flat") => self.all_pairs(team, 1.0, false).is_folded = true,
             (_, "halving") => {
@@ -126,7 +129,7 @@ impl Outline {
             _ => unreachable!("{variant:?} has no outline"),
         }
         if collective == Allgatherv && matches!(name, "bruck" | "circulant") {
-            self.copy(ranks, ranks);
+            self.copy(team, ranks, ranks);
         }
     }
 
@@ -174,7 +177,7 @@ impl Outline {
             Gather | Scatter => {
                 self.tree(team, &path, if collective == Gather { Flow::Gather } else { Flow::Scatter }, 1.0);
                 if team.runs > 1 {
-                    self.copy(f64::from(team.runs * team.nodes), ranks);
+                    self.copy(team, f64::from(team.runs * team.nodes), ranks);
                 }
             }
             Allgather | Allgatherv => {
@@ -182,9 +185,10 @@ impl Outline {
                 self.knomial_allgather(team, Leaders(1), radix, team.nodes);
                 self.tree(team, &path, PIPELINED, ranks);
                 if collective == Allgatherv || team.runs > 1 {
-                    self.copy(ranks, ranks);
+                    self.copy(team, ranks, ranks);
                 }
             }
+            Alltoall if team.nodes == 1 => _ = self.all_pairs(team, 1.0, false),
             Alltoall => self.through_agents(team),
             ReduceScatter | ReduceScatterBlock => {
                 self.tree(team, &path, reduce, ranks);
@@ -218,7 +222,8 @@ impl Outline {
         }
     }
 
-    fn copy(&mut self, steps: f64, blocks: f64) {
+    fn copy(&mut self, team: &Counts, steps: f64, blocks: f64) {
+        self.touched_blocks += 2.0 * blocks * f64::from(team.mates);
         (self.copies, self.copied_blocks) = (self.copies + steps, self.copied_blocks + blocks);
     }
 }

@@ -75,6 +75,8 @@ pub(in crate::selection) struct Stage {
     pub caches: f64,
     /// How many messages pass between the packages of a node.
     pub crossing: f64,
+    /// How many blocks as long as a message a node's memory passes while one is written, and while one is read.
+    pub touched: [f64; 2],
     /// Whether all that is read is reduced in one step.
     pub is_folded: bool,
     /// The part of the team's ranks that is as busy as the one on the path.
@@ -90,6 +92,8 @@ pub(in crate::selection) struct Outline {
     /// The steps on the path that copy within a rank, and their blocks in all.
     pub copies: f64,
     pub copied_blocks: f64,
+    /// How many blocks a node's memory passes meanwhile.
+    pub touched_blocks: f64,
     /// In how many rounds the average rank waits for a message.
     pub waits: f64,
     /// The most ranks of other nodes that one rank receives from.

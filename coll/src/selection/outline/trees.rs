@@ -187,7 +187,14 @@ impl Outline {
             let caches = if is_spread { all.near.min(team.caches.into()) } else { 1.0 };
             let readers = if is_spread { few.near.min(caches) } else { few.near };
             let crosses = team.packages > 1 && (fork.near == Distance::Node || few.near >= f64::from(team.mates - 1));
+            let share_of_ranks = (trees * fork.parents / f64::from(team.ranks)).min(1.0 / fork.times);
+            let parents = (share_of_ranks * f64::from(team.mates)).max(1.0);
+            let children = (parents * few.near).clamp(1.0, f64::from(team.mates) * trees);
             self.stages.push(Stage {
+                touched: match flow {
+                    Flow::Bcast { .. } | Flow::Scatter => [parents, children],
+                    _ => [children, parents],
+                },
                 times: fork.times,
                 blocks: if has_blocks { blocks * fork.subtree } else { blocks / trees },
                 first,
@@ -198,7 +205,7 @@ impl Outline {
                 fan: few.all(),
                 crossing: if crosses { trees * (readers / 2.0).max(1.0) } else { 0.0 },
                 is_folded: matches!(flow, Flow::Reduce { .. }),
-                share_of_ranks: (trees * fork.parents / f64::from(team.ranks)).min(1.0 / fork.times),
+                share_of_ranks,
             });
             if !matches!(flow, Flow::Bcast { .. } | Flow::Scatter) {
                 self.lanes = self.lanes.max(all.far);

@@ -1,0 +1,61 @@
+//! What is chosen on large teams: how near it is to the best possible, and how many connections it needs.
+
+use super::{blocks, conditions};
+use allhands_coll::algorithms::{Variant, program, variants};
+use allhands_coll::checker::sweep::random_placement;
+use allhands_coll::placement::Placement;
+use allhands_coll::schedule::Route;
+use allhands_coll::selection::{Policy, far_peers};
+use allhands_coll::shape::{Collective, Collective::*, Order, Rank, Shape};
+use std::collections::BTreeSet;
+
+/// The most ranks of other nodes that the program of one of `ranks` names.
+fn contacted(variant: Variant, shape: &Shape, placement: &Placement, ranks: impl Iterator<Item = Rank>) -> u32 {
+    let of_rank = |rank| {
+        let ops = program(variant, shape, placement, rank, false).ops;
+        let routes = ops.iter().flat_map(|op| op.sources.iter().map(|source| &source.route).chain([&op.target]));
+        let peers = routes.filter_map(|route| if let Route::Network(peer, _) = route { Some(peer) } else { None });
+        peers.collect::<BTreeSet<_>>().len() as u32
+    };
+    ranks.map(of_rank).max().unwrap()
+}
+
+#[test]
+fn no_algorithm_contacts_more_ranks_than_selection_reckons_with() {
+    let mut random = fastrand::Rng::with_seed(14);
+    let generated = [9, 30, 47].map(|ranks| random_placement(ranks, &mut random));
+    for placement in generated.into_iter().chain([blocks(45, 1), blocks(19, 3), blocks(3, 16), blocks(2, 1)]) {
+        for variant in Collective::ALL.into_iter().flat_map(|collective| variants(collective, &placement)) {
+            for order in [Order::Fixed, Order::Any] {
+                let root = if variant.collective().is_rooted() { random.u32(..placement.size()) } else { 0 };
+                let shape = Shape { root, order, ..Shape::new(variant.collective()) };
+                if variant.applies(&shape, &placement).is_ok() {
+                    let found = contacted(variant, &shape, &placement, 0..placement.size());
+                    let bound = far_peers(variant, &shape, &placement);
+                    assert!(found <= bound, "{variant:?} on {}: {found} > {bound}", placement.size());
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_long_allreduce_is_within_twice_its_lower_bound() {
+    let (model, shape, bytes) = (Policy::default().model(&conditions()), Shape::new(Allreduce), 1 << 20);
+    let powers = (10..=20).step_by(2).map(|power| blocks(1 << (power - 7), 128));
+    let uneven = Placement::of_nodes((0..1_000_000u64).map(|rank| (rank * 7813 / 1_000_000) as u32));
+    for placement in powers.chain([blocks(9, 128), blocks(1000, 128), blocks(100, 96), blocks(64, 192), uneven]) {
+        let (nodes, mates) = (placement.nodes().len() as f64, placement.nodes()[0].len() as f64);
+        // Every input is read and every output written, and all but a node's own share leaves it and comes back.
+        let in_memory = 2.0 * mates / model.machine.memory_gigabytes_per_second;
+        let on_nic = 2.0 * (nodes - 1.0) / nodes / model.machine.network.gigabytes_per_second;
+        let bound = bytes as f64 * in_memory.max(on_nic);
+        let chosen = model.choose(&shape, &placement, Some(bytes)).unwrap().variant;
+        let played = model.price(chosen, &shape, &placement, bytes).unwrap();
+        let ratios = [played, model.estimate(chosen, &shape, &placement, bytes)].map(|it| it.nanoseconds / bound);
+        println!("{nodes} x {mates}: {chosen}, played and estimated at {ratios:.2?} times the bound");
+        // Other nodes are no subtrees of the summation tree, and must send partial sums too.
+        let most = if placement.nodes().iter().all(|mates| mates.len() == 128) { 2.0 } else { 2.5 };
+        assert!(ratios.iter().all(|ratio| (1.0..=most).contains(ratio)), "{chosen} on {nodes} x {mates}: {ratios:?}");
+    }
+}

@@ -122,6 +122,14 @@ impl Incoming {
         (self.arrived[unit / 64] >> (unit % 64) & 1 == 1).then(|| unsafe { *self.ring.start.add(unit * UNIT).cast() })
     }
 
+    /// The length of the next piece, if it has arrived. It starts where the last one ended, or else the ring does.
+    #[inline]
+    pub(super) fn length_of_next(&self, stamp: u64) -> Option<usize> {
+        let units = [(self.consumed as usize & (self.ring.size - 1)) / UNIT, 0];
+        let header = units.into_iter().filter_map(|unit| self.header(unit)).find(|header| header.stamp == stamp)?;
+        Some(header.total as usize)
+    }
+
     /// The headers of the pieces that have arrived and not been consumed.
     pub(super) fn waiting(&self) -> impl Iterator<Item = Header> {
         (0..self.ring.size / UNIT).filter_map(|unit| self.header(unit))

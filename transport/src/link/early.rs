@@ -54,6 +54,7 @@ impl Link {
             early if early.len() < usize::from(EARLY_PIECES) => early.push(Early { stamp, bytes: bytes.len(), data }),
             _ => self.lose(peer, "it sent a control message out of turn".to_owned()),
         }
+        self.note_arrival(id);
         Ok(())
     }
 }

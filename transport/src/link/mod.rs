@@ -8,9 +8,11 @@ mod eager;
 mod early;
 mod poll;
 mod pool;
+mod stream;
 pub mod wire;
 
 pub use eager::{eager_limit, lane_bytes};
+pub use stream::STREAM_CHANNEL;
 
 use crate::network::{Completion, Event, Limits, Local, Network, Posted, Put, Remote, Token};
 use crate::{Error, Result, WorldRank};
@@ -67,6 +69,8 @@ struct Edge {
     /// The pieces that have come without a lane and not been consumed, and how many have left so.
     early: Vec<Early>,
     early_sent: u8,
+    /// Whether it is on the link's list of edges with news.
+    is_announced: bool,
     /// Room at the peer that has not been filled yet.
     grants: Vec<Grant>,
     /// Room here that has not been consumed yet.
@@ -129,6 +133,8 @@ pub struct Link {
     outbox: VecDeque<(WorldRank, SmallVec<[u8; 64]>)>,
     /// The edges on which half a window has been consumed since the last poll.
     owing: Vec<EdgeId>,
+    /// The edges of the [`STREAM_CHANNEL`] on which pieces have arrived.
+    announced: VecDeque<EdgeId>,
     events: Vec<Event>,
     others: Vec<Event>,
     lost: BTreeMap<WorldRank, String>,
@@ -157,6 +163,7 @@ impl Link {
             backlog: VecDeque::new(),
             outbox: VecDeque::new(),
             owing: Vec::new(),
+            announced: VecDeque::new(),
             events: Vec::new(),
             others: Vec::new(),
             lost: BTreeMap::new(),
@@ -197,6 +204,7 @@ impl Link {
             incoming: None,
             early: Vec::new(),
             early_sent: 0,
+            is_announced: false,
             grants,
             landings,
             unsettled: 0,

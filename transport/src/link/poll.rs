@@ -2,7 +2,7 @@
 
 use super::eager::{Incoming, Outgoing};
 use super::wire::{self, Control, Signal};
-use super::{Link, OTHER_TOKEN};
+use super::{EdgeId, Link, OTHER_TOKEN};
 use crate::network::{Event, Token};
 use crate::{Result, WorldRank};
 
@@ -48,11 +48,12 @@ impl Link {
     #[inline(always)]
     fn take_signal(&mut self, bits: u32) -> bool {
         match Signal::decode(bits) {
-            Signal::Eager { edge, unit } => {
-                if let Some(edge) = self.edges.get_mut(edge as usize)
+            Signal::Eager { edge: number, unit } => {
+                if let Some(edge) = self.edges.get_mut(number as usize)
                     && let Some(header) = edge.incoming.as_mut().and_then(|lane| lane.arrive(unit as usize))
                 {
                     edge.outgoing.credit(header.credit);
+                    self.note_arrival(EdgeId(number as usize));
                 }
             }
             Signal::Bulk(landing) => {

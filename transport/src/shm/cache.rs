@@ -7,7 +7,7 @@ pub(super) const LINE_BYTES: usize = 64;
 /// A reader that polls without a break takes the line back before its writer has stored the flag, and the writer must
 /// then fetch it again. The pause instruction will not do: it takes from 1 to 140 cycles, depending on the processor.
 #[inline(always)]
-pub(super) fn linger() {
+pub fn linger() {
     let mut product = 1u64;
     for _ in 0..24 {
         // SAFETY: it changes one register. Each product takes three cycles, and needs the one before.

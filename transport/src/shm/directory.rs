@@ -1,11 +1,12 @@
 //! Where a rank's lanes are, and how its mates find them without a message.
 //!
-//! A rank's segment is a hash table of its open lanes, the list of its *shelves*, the first shelf, and its rings. A
-//! shelf holds some dozens of lanes. Further shelves are extents, which are made and mapped when they are first needed.
+//! A rank's segment is a hash table of its open lanes, the list of its *shelves*, the first shelf, its rings, and
+//! the table of its [`pair`](super::pair) lanes. A shelf holds some dozens of lanes. Further shelves are extents, which are made and mapped when they are first needed.
 //! The chains of the table run through the lanes' headers.
 
 use super::View;
 use super::cache::{prefetch_to_read, prefetch_to_write};
+use super::pair::TABLE_BYTES;
 use super::ring::{ACKS_AT, MAX_READERS, MAX_RING_BYTES, MAX_RINGS, SLOT_BYTES, SLOTS_AT, Words};
 use crate::Result;
 use crate::node::{Extent, Mapping, Node};
@@ -20,6 +21,8 @@ const NEXT_AT: usize = 8;
 const CHAINS: usize = 2048;
 /// The word that is set once the rank's program has ended. It is where the first shelf would be listed.
 const FINALIZED_AT: usize = CHAINS * 8;
+/// The lanes that the library may open on its own behalf, beyond those that the program may.
+pub(super) const OWN_LANES: usize = 1 << 16;
 const SHELF_BYTES: usize = 1 << 20;
 /// Parts of the segment start at multiples of the largest page size.
 const ALIGNMENT: usize = 64 << 10;
@@ -30,13 +33,13 @@ const fn lane_bytes(mates: usize) -> usize {
 }
 
 fn first_shelf_at(capacity: usize) -> usize {
-    let shelves = capacity.div_ceil(SHELF_BYTES / lane_bytes(MAX_READERS));
+    let shelves = (capacity + OWN_LANES).div_ceil(SHELF_BYTES / lane_bytes(MAX_READERS));
     ((CHAINS + shelves) * 8).next_multiple_of(ALIGNMENT)
 }
 
 /// The length of the segment of a rank that may open `capacity` lanes.
 pub fn segment_bytes(capacity: usize) -> usize {
-    first_shelf_at(capacity) + SHELF_BYTES + MAX_RINGS * MAX_RING_BYTES
+    first_shelf_at(capacity) + SHELF_BYTES + MAX_RINGS * MAX_RING_BYTES + TABLE_BYTES.next_multiple_of(ALIGNMENT)
 }
 
 /// The directories of a node's ranks. A rank is named by its index in [`Node::ranks`], and a lane by its number.
@@ -56,13 +59,18 @@ impl Directory {
         let lane_bytes = lane_bytes(node.size().min(MAX_READERS));
         let shelves = RefCell::new(std::iter::repeat_with(Vec::new).take(node.size()).collect());
         let (first_shelf_at, lanes_per_shelf) = (first_shelf_at(capacity), SHELF_BYTES / lane_bytes);
-        Self { node, capacity, first_shelf_at, lane_bytes, lanes_per_shelf, shelves }
+        Self { node, capacity: capacity + OWN_LANES, first_shelf_at, lane_bytes, lanes_per_shelf, shelves }
     }
 
     /// The start of a rank's rings.
     #[inline(always)]
     pub(super) fn rings(&self, rank: usize) -> *mut u8 {
         self.node.segment(rank).wrapping_add(self.first_shelf_at + SHELF_BYTES)
+    }
+
+    /// A rank's table of the lanes that carry messages.
+    pub(super) fn pairs(&self, rank: usize) -> View {
+        View::new(self.rings(rank).wrapping_add(MAX_RINGS * MAX_RING_BYTES))
     }
 
     /// Makes this rank's lane `number`, which is the first that it does not have yet.

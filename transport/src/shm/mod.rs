@@ -3,19 +3,20 @@
 //! A lane is about 15 KiB: its slots (`ring`), which carry short messages themselves, and its owner's notes. Longer
 //! pieces go through room that all of the rank's lanes share (`pool`), or are read from the caller's buffer (`lend`).
 //! Opening a lane is local. A mate looks it up (`directory`) when it first needs to, so setting a channel up sends no
-//! message and waits for nobody.
+//! message and waits for nobody. Messages between two ranks have lanes of their own (`pair`).
 
 mod cache;
 mod directory;
 mod lane;
 mod lend;
+pub mod pair;
 mod pool;
 mod read;
 pub mod ring;
 pub mod split;
 mod write;
 
-pub use cache::prefetch;
+pub use cache::{linger, prefetch};
 pub use directory::segment_bytes;
 pub use lane::{CLEARED_NOTE_WORDS, Lane, NOTE_WORDS};
 pub use read::{Arrival, Holder};
@@ -74,6 +75,8 @@ impl Words for View {
 /// This rank's lanes, and the way to its mates'.
 pub struct Lanes {
     directory: Directory,
+    /// How many lanes it may make.
+    limit: usize,
     geometry: Geometry,
     pool: Pool,
     /// Every lane that has been made, by its number. Each is a leaked box.
@@ -96,7 +99,7 @@ impl Lanes {
         let mapped = std::iter::repeat_with(Vec::new).take(node.size()).collect();
         let (states, free, closing, buffers) = Default::default();
         let (directory, pool) = (Directory::new(node, capacity), Pool::new(geometry));
-        Self { directory, geometry, pool, states, free, closing, buffers, mapped }
+        Self { directory, limit: capacity, geometry, pool, states, free, closing, buffers, mapped }
     }
 
     /// The node.
@@ -105,9 +108,14 @@ impl Lanes {
         &self.directory.node
     }
 
+    /// Allows one more lane, for a channel that the library opens on its own behalf.
+    pub fn widen(&mut self) {
+        self.limit = (self.limit + 1).min(self.directory.capacity);
+    }
+
     /// Takes back lanes that all mates have closed, and says whether another can be opened.
     pub fn has_room(&mut self) -> bool {
-        let may_grow = self.states.len() < self.directory.capacity;
+        let may_grow = self.states.len() < self.limit;
         for _ in 0..self.closing.len().min(if may_grow { RECYCLING_TRIES } else { usize::MAX }) {
             if !self.free.is_empty() {
                 break;
@@ -132,7 +140,8 @@ impl Lanes {
             let limit = format!("a team may have {MAX_READERS} ranks on a node; set ALLHANDS_RANKS_PER_NODE lower");
             return Err(Error::Setting(limit));
         } else if !self.has_room() {
-            let (limit, advice) = (self.directory.capacity, "free some or raise ALLHANDS_MAX_TEAMS");
+            let (limit, advice) =
+                (self.directory.capacity - directory::OWN_LANES, "free some or raise ALLHANDS_MAX_TEAMS");
             let cause = format!("{limit} teams and persistent calls are open, which is the limit; {advice}");
             return Err(Error::Setting(cause));
         }

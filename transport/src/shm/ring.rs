@@ -164,10 +164,20 @@ impl Geometry {
     /// Looks for a piece in its writer's lane.
     #[inline(always)]
     pub fn look(&self, writer: &impl Words, label: &Label) -> Found {
-        let slot = self.slot_offset(label.slot);
+        match self.peek(writer, label.slot, label.stamp) {
+            Some((total, location, ticket)) if total == label.total as u64 => Found::Piece(location, ticket),
+            Some((total, ..)) => Found::WrongLength(total),
+            None => Found::Nothing,
+        }
+    }
+
+    /// The length of the message that a piece belongs to, the piece's location and its ticket, if it has come.
+    #[inline(always)]
+    pub fn peek(&self, writer: &impl Words, slot: u64, stamp: u64) -> Option<(u64, Location, u64)> {
+        let slot = self.slot_offset(slot);
         // Acquire pairs with the Release in `Writer::publish`.
-        if writer.load(slot, Acquire) != label.stamp {
-            return Found::Nothing;
+        if writer.load(slot, Acquire) != stamp {
+            return None;
         }
         let word = |index: usize| writer.load(slot + 8 * index, Relaxed);
         let first = word(1);
@@ -179,7 +189,7 @@ impl Geometry {
             MAPPED => (word(2), Location::Mapped(Extent { offset: word(4), bytes: word(5) }, word(3))),
             _ => (word(2), Location::Lent { address: word(3), ready: word(4), is_split: tag == SPLIT }),
         };
-        if total == label.total as u64 { Found::Piece(location, ticket) } else { Found::WrongLength(total) }
+        Some((total, location, ticket))
     }
 }
 
@@ -283,7 +293,7 @@ impl Writer {
             }
         };
         lane.store(slot + 8, at.ticket | tag, Relaxed);
-        // Release pairs with the Acquire in `Geometry::look`.
+        // Release pairs with the Acquire in `Geometry::peek`.
         lane.store(slot, label.stamp, Release);
 
         for &reader in readers {

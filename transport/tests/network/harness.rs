@@ -11,6 +11,9 @@ const DEFAULT_NETWORKS: &str = "simulated:verbs,simulated:tcp,ofi:tcp,ofi:tcp+se
 /// Long enough for an emulated guest on a busy machine.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
+/// On verbs a packet is then sent again after 0.27 s, and given up after 1.9 s.
+pub(crate) const VERBS_LINK_TIMEOUT: Duration = Duration::from_millis(1800);
+
 /// Runs a test on each selected network. A name that ends in `+send` signals by sending.
 pub(crate) fn on_each_network(ranks: u32, test: impl Fn(&mut Job)) {
     for name in std::env::var("TEST_NETWORKS").as_deref().unwrap_or(DEFAULT_NETWORKS).split(',') {
@@ -78,6 +81,9 @@ impl Job {
         Self::new((0..ranks).map(|rank| {
             let mut options = Options::new(WorldRank(rank), ranks, job_key);
             options.signal_by_send = name.ends_with("+send");
+            if choice == Choice::Verbs {
+                options.link_timeout = VERBS_LINK_TIMEOUT;
+            }
             adjust(&mut options);
             let published = Arc::clone(&addresses);
             let directory = Box::new(move |peer: WorldRank| Ok(published.lock().unwrap()[peer.0 as usize].clone()));

@@ -2,10 +2,15 @@
 //!
 //! `TEST_NETWORKS=verbs,ofi:verbs` runs the `conformance` tests on other networks than the default ones.
 
+mod budget;
 mod choice;
 mod conformance;
 mod harness;
+mod mlx5;
 mod processes;
+mod rails;
 mod simulated;
+#[path = "../../../stand-ins/harness.rs"]
+mod stand_in;
 mod verbs;
 mod verbs_rig;

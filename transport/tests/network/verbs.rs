@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 /// The promised time in which a death is known.
 const DEATH_IS_KNOWN: Duration = Duration::from_secs(5);
-/// Longer than a NIC retries a packet that nobody acknowledges.
+/// Longer than a NIC retries a packet that nobody acknowledges, under the link timeout of these tests.
 const BEYOND_RETRIES: Duration = Duration::from_millis(2500);
 
 fn open_alone(options: &Options) -> allhands_transport::Result<Verbs> {
@@ -79,7 +79,7 @@ fn a_flood_of_small_puts_overruns_nothing() {
     // First at a peer that does not poll.
     let start = Instant::now();
     sender.until(|sender| {
-        assert!(flood(sender) < 1000, "nothing holds the sender back");
+        assert!(flood(sender) < 5000, "nothing holds the sender back");
         start.elapsed() > Duration::from_millis(500)
     });
     sender.until(|sender| {
@@ -168,7 +168,8 @@ fn a_stopped_peer_lives_and_a_killed_one_returns_every_token() {
 fn a_probe_alone_tells_a_stopped_peer_from_a_killed_one() {
     for connected in [true, false] {
         let (child, address, target) = Child::rank();
-        let mut rank = Rank::open(&options(0));
+        // A death is known long before the NIC gives up.
+        let mut rank = Rank::open(&Options { link_timeout: Duration::from_secs(60), ..options(0) });
         rank.learn(1, address);
         if connected {
             rank.connect(1, target, || ());

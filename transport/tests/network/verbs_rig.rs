@@ -1,6 +1,6 @@
 //! Verbs endpoints whose counts can be read, in this process or in a child that can be stopped and killed.
 
-use crate::harness::PATIENCE;
+use crate::harness::{PATIENCE, VERBS_LINK_TIMEOUT};
 use allhands_transport::WorldRank;
 use allhands_transport::network::verbs::Verbs;
 use allhands_transport::network::{Access, Completion, Event, Local, Network, Options, Posted, Put, Region, Remote};
@@ -26,7 +26,7 @@ pub(crate) struct Rank {
 }
 
 pub(crate) fn options(rank: u32) -> Options {
-    Options::new(WorldRank(rank), 64, JOB_KEY)
+    Options { link_timeout: VERBS_LINK_TIMEOUT, ..Options::new(WorldRank(rank), 64, JOB_KEY) }
 }
 
 impl Rank {

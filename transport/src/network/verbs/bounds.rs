@@ -2,10 +2,10 @@
 
 /// Receives in a rank's shared queues. While one is empty the senders' NICs wait and retry, which is slow.
 const MOST_RECEIVES: usize = 4096;
-/// Those of one queue where locked memory is short, since each has a buffer of 512 bytes.
+/// Those of one queue where locked memory is short.
 const FEWEST_RECEIVES: usize = 256;
-/// A limit on locked memory below this counts as short.
-const AMPLE_LOCKED_BYTES: u64 = 64 << 20;
+/// Each has a buffer of 512 bytes, and together they take at most a sixteenth of what a rank may lock.
+const LOCKABLE_BYTES_PER_RECEIVE: u64 = 16 * 512;
 /// Greetings that can arrive between two polls. Further ones are dropped, and sent again.
 pub(super) const GREETING_RECEIVES: usize = 128;
 /// Greetings on their way out.
@@ -49,5 +49,6 @@ pub(super) const ENDPOINT_LOCKED_BYTES: usize = 768 << 10;
 
 /// The receives of each of a rank's rails, under a limit on locked memory.
 pub(super) fn receives(locked_bytes: Option<u64>, rails: usize) -> usize {
-    if locked_bytes.is_none_or(|limit| limit >= AMPLE_LOCKED_BYTES) { MOST_RECEIVES / rails } else { FEWEST_RECEIVES }
+    let affordable = locked_bytes.map_or(usize::MAX, |limit| (limit / LOCKABLE_BYTES_PER_RECEIVE) as usize);
+    (affordable.min(MOST_RECEIVES) / rails).max(FEWEST_RECEIVES)
 }

@@ -199,6 +199,12 @@ fn ports_that_cannot_talk_say_so() {
 }
 
 #[test]
+fn retries_last_for_the_link_timeout() {
+    let timeout = |seconds| super::queue_pair::timeout(std::time::Duration::from_secs_f64(seconds));
+    assert_eq!([1e-9, 1.8, 2.0, 20.0, 31.0, 1e9].map(timeout), [10, 16, 17, 20, 21, 31]);
+}
+
+#[test]
 fn only_this_jobs_greetings_are_read() {
     let address = address_of(six_gids());
     let good = Greeting {

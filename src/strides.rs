@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 /// Which elements of a buffer a call uses, and in what order: a column of a matrix, a face of a grid, or its tiles.
 /// Make it once, and give it to [`Call::input_strides`](crate::Call::input_strides) or
-/// [`Call::output_strides`](crate::Call::output_strides).
+/// [`Call::output_strides`](crate::Call::output_strides), or to a [window](crate::Window::remote_strides).
 ///
 /// The call then behaves as if the buffer held only those elements, side by side: its counts and displacements count
 /// them. It makes no copy of the buffer, and does not touch the other elements. Ranks may differ in their strides.

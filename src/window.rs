@@ -1,7 +1,7 @@
 //! Windows: one-sided access to other ranks' memory.
 
-use crate::{AnyBitPattern, Result, Team};
-use allhands_engine::window::{self, Atomic, Pending};
+use crate::{AnyBitPattern, Error, Result, Strides, Team};
+use allhands_engine::window::{self, Atomic, Gaps, Pending};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -33,6 +33,8 @@ use std::ptr::NonNull;
 /// [`ErrorKind::Argument`]: crate::ErrorKind::Argument
 pub struct Window<T> {
     pub(crate) inner: window::Window,
+    /// The strides of this handle's puts and gets, if it has any.
+    gaps: Option<Gaps>,
     /// Keeps the window on its thread.
     element: PhantomData<*mut T>,
 }
@@ -47,7 +49,8 @@ impl Team {
     /// Makes a window to which this rank gives `len` zeroed elements. Every rank calls this with the same type, and
     /// any length.
     pub fn window<T: AnyBitPattern>(&self, len: usize) -> Result<Window<T>> {
-        Ok(Window { inner: window::Window::allocate(&self.inner, len, element_bytes::<T>())?, element: PhantomData })
+        let inner = window::Window::allocate(&self.inner, len, element_bytes::<T>())?;
+        Ok(Window { inner, gaps: None, element: PhantomData })
     }
 }
 
@@ -64,6 +67,34 @@ impl<T: AnyBitPattern> Window<T> {
     pub fn direct(&self, rank: usize) -> Option<NonNull<[T]>> {
         let start = NonNull::new(self.inner.address(rank).ok()??.cast())?;
         Some(NonNull::slice_from_raw_parts(start, self.len_of(rank).ok()?))
+    }
+
+    /// Another handle on this window, whose puts and gets use only these elements of the caller's buffer.
+    pub fn local_strides(&self, strides: &Strides<T>) -> Self {
+        self.with_gaps(Gaps { local: Some(strides.0.clone()), ..self.gaps.clone().unwrap_or_default() })
+    }
+
+    /// Another handle on this window, whose puts and gets use only these elements of the part, from their offset on.
+    /// The caller's buffer has as many elements as the strides pick, or has [strides](Window::local_strides) that do.
+    ///
+    /// ```
+    /// use allhands::Strides;
+    ///
+    /// # let world = allhands::init()?;
+    /// // Each part is a matrix with three rows of four. This writes the second column of one.
+    /// let (window, column) = (world.window::<u32>(12)?, Strides::new(&[(3, 4)])?);
+    /// window.remote_strides(&column).put(world.rank(), 1, &[7, 8, 9])?;
+    /// let mut row = [0; 4];
+    /// window.get(world.rank(), 4, &mut row)?;
+    /// assert_eq!(row, [0, 8, 0, 0]);
+    /// # Ok::<(), allhands::Error>(())
+    /// ```
+    pub fn remote_strides(&self, strides: &Strides<T>) -> Self {
+        self.with_gaps(Gaps { remote: Some(strides.0.clone()), ..self.gaps.clone().unwrap_or_default() })
+    }
+
+    fn with_gaps(&self, gaps: Gaps) -> Self {
+        Self { inner: self.inner.clone(), gaps: Some(gaps), element: PhantomData }
     }
 
     /// Writes `data` into a rank's part. It may still be on its way when this returns.
@@ -90,12 +121,22 @@ impl<T: AnyBitPattern> Window<T> {
     /// Waits for the next signal from a rank, and takes it. All that the rank put here up to that signal is visible.
     #[inline]
     pub fn wait_signal(&self, from: usize) -> Result<()> {
-        self.inner.wait_signal(from)
+        self.inner.wait_signal(Some(from)).map(drop)
     }
 
     /// Takes the next signal from a rank if it has come, and says whether it had.
     pub fn test_signal(&self, from: usize) -> Result<bool> {
-        self.inner.test_signal(from)
+        Ok(self.inner.test_signal(Some(from))?.is_some())
+    }
+
+    /// Waits for a signal from any rank, takes it, and returns that rank. Ranks that have all signalled take turns.
+    pub fn wait_any_signal(&self) -> Result<usize> {
+        self.inner.wait_signal(None)
+    }
+
+    /// Takes a signal from any rank if one has come, and returns that rank.
+    pub fn test_any_signal(&self) -> Result<Option<usize>> {
+        self.inner.test_signal(None)
     }
 
     /// Waits until all that this rank has started towards `rank` is over, and visible there.
@@ -123,17 +164,31 @@ impl<T: AnyBitPattern> Window<T> {
         data: &[T],
         signal: bool,
     ) -> Result<Option<Pending>> {
-        // SAFETY: the caller's promise.
-        unsafe { self.inner.put(rank, Self::in_bytes(offset), data.as_ptr().cast(), size_of_val(data), signal) }
+        let bytes = self.bytes_used("put", data.len())?;
+        // SAFETY: the caller's promise, and the slice holds all that its strides pick.
+        unsafe { self.inner.put(rank, Self::in_bytes(offset), data.as_ptr().cast(), bytes, self.gaps.as_ref(), signal) }
     }
 
     /// # Safety
     /// The room stays valid and untouched while the transfer is pending.
     #[inline]
     pub(crate) unsafe fn begin_get(&self, rank: usize, offset: usize, into: &mut [T]) -> Result<Option<Pending>> {
-        let bytes = size_of_val(into);
-        // SAFETY: the caller's promise, and any bits are a `T`.
-        unsafe { self.inner.get(rank, Self::in_bytes(offset), into.as_mut_ptr().cast(), bytes) }
+        let bytes = self.bytes_used("get", into.len())?;
+        // SAFETY: the caller's promise, the slice holds all that its strides pick, and any bits are a `T`.
+        unsafe { self.inner.get(rank, Self::in_bytes(offset), into.as_mut_ptr().cast(), bytes, self.gaps.as_ref()) }
+    }
+
+    /// The bytes that a transfer moves to or from a buffer of `length` elements.
+    #[inline]
+    fn bytes_used(&self, verb: &str, length: usize) -> Result<usize> {
+        match self.gaps.as_ref().and_then(|gaps| gaps.local.as_ref()) {
+            None => Ok(length * size_of::<T>()),
+            Some(strides) if strides.span() <= length => Ok(strides.count() * size_of::<T>()),
+            Some(strides) => Err(Error::argument(format_args!(
+                "{verb}: the buffer has {length} elements, but its strides span {}",
+                strides.span()
+            ))),
+        }
     }
 
     /// Saturates to an offset that no part has.

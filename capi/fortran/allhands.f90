@@ -55,6 +55,7 @@ module allhands
   public :: ah_scan, ah_exscan, ah_exact_sum, ah_exact_dot
   public :: ah_window_create, ah_window_part, ah_window_free, ah_put, ah_put_signal, ah_get, ah_wait_signal
   public :: ah_test_signal, ah_flush, ah_flush_all, ah_fetch_add, ah_swap, ah_compare_swap
+  public :: ah_put_strided, ah_put_signal_strided, ah_get_strided, ah_wait_any_signal, ah_test_any_signal
   public :: ah_buffer_allocate, ah_buffer_register, ah_buffer_free
 
   abstract interface
@@ -234,6 +235,16 @@ contains
     integer(c_int), optional, intent(out) :: stat
     integer(c_int) :: flag
     call report(c_test_signal(window, from, flag), stat)
+    has_come = flag /= 0
+  end subroutine
+
+  subroutine ah_test_any_signal(window, from, has_come, stat)
+    type(ah_window), intent(in) :: window
+    integer(c_int), intent(out) :: from
+    logical, intent(out) :: has_come
+    integer(c_int), optional, intent(out) :: stat
+    integer(c_int) :: flag
+    call report(c_test_any_signal(window, from, flag), stat)
     has_come = flag /= 0
   end subroutine
 

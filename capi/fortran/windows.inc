@@ -46,6 +46,45 @@ subroutine ah_get(window, rank, offset, data, request, stat) bind(c, name="ah_fo
   type(ah_request), optional, intent(out) :: request
   integer(c_int), optional, intent(out) :: stat
 end subroutine
+subroutine ah_put_strided(window, rank, offset, strides, data, request, stat) &
+    bind(c, name="ah_fortran_put_strided")
+  import
+  type(ah_window), intent(in) :: window
+  integer(c_int), intent(in) :: rank
+  type(*), dimension(..), intent(in) :: offset
+  type(*), dimension(:), intent(in) :: strides
+  type(*), dimension(..), asynchronous, intent(in) :: data
+  type(ah_request), optional, intent(out) :: request
+  integer(c_int), optional, intent(out) :: stat
+end subroutine
+subroutine ah_put_signal_strided(window, rank, offset, strides, data, request, stat) &
+    bind(c, name="ah_fortran_put_signal_strided")
+  import
+  type(ah_window), intent(in) :: window
+  integer(c_int), intent(in) :: rank
+  type(*), dimension(..), intent(in) :: offset
+  type(*), dimension(:), intent(in) :: strides
+  type(*), dimension(..), asynchronous, intent(in) :: data
+  type(ah_request), optional, intent(out) :: request
+  integer(c_int), optional, intent(out) :: stat
+end subroutine
+subroutine ah_get_strided(window, rank, offset, strides, data, request, stat) &
+    bind(c, name="ah_fortran_get_strided")
+  import
+  type(ah_window), intent(in) :: window
+  integer(c_int), intent(in) :: rank
+  type(*), dimension(..), intent(in) :: offset
+  type(*), dimension(:), intent(in) :: strides
+  type(*), dimension(..), asynchronous, intent(inout) :: data
+  type(ah_request), optional, intent(out) :: request
+  integer(c_int), optional, intent(out) :: stat
+end subroutine
+subroutine ah_wait_any_signal(window, from, stat) bind(c, name="ah_fortran_wait_any_signal")
+  import
+  type(ah_window), intent(in) :: window
+  integer(c_int), intent(out) :: from
+  integer(c_int), optional, intent(out) :: stat
+end subroutine
 subroutine ah_wait_signal(window, from, stat) bind(c, name="ah_fortran_wait_signal")
   import
   type(ah_window), intent(in) :: window
@@ -115,4 +154,9 @@ integer(c_int) function c_test_signal(window, from, has_come) bind(c, name="ah_f
   type(ah_window), intent(in) :: window
   integer(c_int), value :: from
   integer(c_int), intent(out) :: has_come
+end function
+integer(c_int) function c_test_any_signal(window, from, has_come) bind(c, name="ah_fortran_test_any_signal")
+  import
+  type(ah_window), intent(in) :: window
+  integer(c_int), intent(out) :: from, has_come
 end function

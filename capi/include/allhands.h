@@ -306,8 +306,10 @@ int ah_window_part(ah_window window, int rank, void **start, size_t *bytes);
 /* Flushes, waits until every rank has freed the window, and sets `*window` to null. */
 int ah_window_free(ah_window *window);
 
-/* The options may ask for AH_NONBLOCKING, and for nothing else. A put is over when `data` is free again, though it may
- * still be on its way. A get is over when `data` is filled. */
+/* A put is over when `data` is free again, though it may still be on its way. A get is over when `data` is filled.
+ * The options may ask for AH_NONBLOCKING and give strides, and nothing else. A put's input is `data` and its output is
+ * the part from `offset` on; for a get it is the other way round. Strides must pick exactly `bytes` bytes, and `data`
+ * must then share no element with what is used of the part. */
 int ah_put(ah_window window, int rank, size_t offset, const void *data, size_t bytes, const ah_options *options);
 int ah_get(ah_window window, int rank, size_t offset, void *data, size_t bytes, const ah_options *options);
 /* A put, which may be empty, and then a signal to the rank. */
@@ -316,6 +318,9 @@ int ah_put_signal(ah_window window, int rank, size_t offset, const void *data, s
 /* Take the next signal from a rank. All that the rank put here up to that signal is then visible. */
 int ah_wait_signal(ah_window window, int from);
 int ah_test_signal(ah_window window, int from, int *has_come);
+/* The same for a signal from any rank, which `*from` is set to. Ranks that have all signalled take turns. */
+int ah_wait_any_signal(ah_window window, int *from);
+int ah_test_any_signal(ah_window window, int *from, int *has_come);
 
 /* Wait until all that this rank has started towards one rank, or towards any, is over and visible there. */
 int ah_flush(ah_window window, int rank);

@@ -14,7 +14,7 @@ use std::ffi::c_int;
 use std::ptr::null;
 
 const IN_PLACE: usize = 1;
-const NO_STRIDES: [Handle; 2] = [Handle::NULL; 2];
+pub(crate) const NO_STRIDES: [Handle; 2] = [Handle::NULL; 2];
 const ROOT_HERE: c_int = -101;
 const ROOT_OF_MY_GROUP: c_int = -102;
 
@@ -28,7 +28,7 @@ pub(crate) struct Options {
     exit_mode: c_int,
     order: c_int,
     /// The input's and the output's.
-    strides: [Handle; 2],
+    pub(crate) strides: [Handle; 2],
 }
 
 // SAFETY: it holds only numbers and a pointer.
@@ -210,7 +210,6 @@ impl Options {
         // SAFETY: the caller's promise.
         match unsafe { self.apply(&mut shape) }? {
             Some((Form::Persistent, _)) => Err(Error::argument("a put or a get cannot be persistent")),
-            _ if self.strides != NO_STRIDES => Err(Error::argument("a put or a get takes no strides; leave them null")),
             _ if shape != plain => Err(Error::argument("a put or a get has no modes and no order; leave them zero")),
             later => Ok(later.map(|(_, request)| request)),
         }

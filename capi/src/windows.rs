@@ -2,11 +2,12 @@
 
 use crate::arguments::{self, Out, required, sized, unknown};
 use crate::boundary::enter;
-use crate::call::Options;
+use crate::call::{NO_STRIDES, Options};
 use crate::handles::{self, Handle};
 use crate::objects::{Member, Request};
+use crate::strides;
 use allhands_engine::Result;
-use allhands_engine::window::{Atomic, Pending, Window};
+use allhands_engine::window::{Atomic, Gaps, Pending, Window};
 use std::ffi::c_int;
 use std::ptr::NonNull;
 
@@ -66,10 +67,19 @@ unsafe fn transfer(
     data: *const u8,
     bytes: usize,
     options: *const Options,
-    begin: impl FnOnce(*mut u8) -> Result<Option<Pending>>,
+    is_put: bool,
+    begin: impl FnOnce(*mut u8, Option<&Gaps>) -> Result<Option<Pending>>,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let request = unsafe { sized(options)?.map_or(Ok(None), |options| options.for_transfer()) }?;
+    let (request, handles) = unsafe {
+        sized(options)?.map_or(Ok((None, NO_STRIDES)), |it| it.for_transfer().map(|request| (request, it.strides)))
+    }?;
+    let gaps =
+        (handles != NO_STRIDES).then(|| strides::find(handles)).transpose()?.map(|[input, output]| match is_put {
+            true => Gaps { local: input, remote: output },
+            false => Gaps { local: output, remote: input },
+        });
+    let begin = |data| begin(data, gaps.as_ref());
     let data = required("data", NonNull::new(data.cast_mut()).or((bytes == 0).then(NonNull::dangling)))?.as_ptr();
     let Some(request) = request else { return begin(data)?.map_or(Ok(()), |pending| window.wait(pending)) };
     handles::check_room()?;
@@ -80,7 +90,7 @@ unsafe fn transfer(
 }
 
 macro_rules! transfers {
-    ($($name:ident = $method:ident($($signal:literal)?);)*) => {$(
+    ($($name:ident = $method:ident($($signal:literal)?), $is_put:literal;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
             window: Handle,
@@ -92,28 +102,49 @@ macro_rules! transfers {
         ) -> c_int {
             // SAFETY: the header's contract.
             towards(window, rank, |window, rank| unsafe {
-                transfer(window, data, bytes, options, |data| window.$method(rank, offset, data, bytes $(, $signal)?))
+                transfer(window, data, bytes, options, $is_put, |data, gaps| {
+                    window.$method(rank, offset, data, bytes, gaps $(, $signal)?)
+                })
             })
         }
     )*};
 }
 
 transfers! {
-    ah_put = put(false);
-    ah_put_signal = put(true);
-    ah_get = get();
+    ah_put = put(false), true;
+    ah_put_signal = put(true), true;
+    ah_get = get(), false;
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ah_wait_signal(window: Handle, from: c_int) -> c_int {
-    towards(window, from, Window::wait_signal)
+    towards(window, from, |window, from| window.wait_signal(Some(from)).map(drop))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ah_test_signal(window: Handle, from: c_int, has_come: Out<c_int>) -> c_int {
     towards(window, from, |window, from| {
         let has_come = required("has_come", has_come)?;
-        *has_come = window.test_signal(from)?.into();
+        *has_come = window.test_signal(Some(from))?.is_some().into();
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ah_wait_any_signal(window: Handle, from: Out<c_int>) -> c_int {
+    enter(|| {
+        let from = required("from", from)?;
+        *from = window.with(|window: &Window| window.wait_signal(None))? as c_int;
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ah_test_any_signal(window: Handle, from: Out<c_int>, has_come: Out<c_int>) -> c_int {
+    enter(|| {
+        let (from, has_come) = (required("from", from)?, required("has_come", has_come)?);
+        let signaller = window.with(|window: &Window| window.test_signal(None))?;
+        (*from, *has_come) = (signaller.map_or(-1, |rank| rank as c_int), signaller.is_some().into());
         Ok(())
     })
 }

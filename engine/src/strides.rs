@@ -51,6 +51,17 @@ impl Strides {
         self.span
     }
 
+    /// The size of an element.
+    #[inline]
+    pub(crate) fn element_bytes(&self) -> usize {
+        self.element_bytes
+    }
+
+    /// Where its bytes lie, unless there are no gaps.
+    pub(crate) fn gaps(&self) -> Option<&Arc<Pattern>> {
+        (self.pattern.adjacent(self.pattern.size()) != Some(0)).then_some(&self.pattern)
+    }
+
     /// The pattern for a call's input or output, unless there are no gaps. It is an error if such a call takes no strides.
     pub fn pattern(
         &self,
@@ -67,8 +78,7 @@ impl Strides {
             let made = self.element_bytes;
             refuse(format_args!("the strides were made for elements of {made} bytes, but the type has {element_bytes}"))
         } else {
-            let size = self.pattern.size();
-            Ok((self.pattern.adjacent(size) != Some(0)).then_some(&self.pattern))
+            Ok(self.gaps())
         }
     }
 }

@@ -58,7 +58,7 @@ static void refusals(void) {
     REFUSED("too short", ah_bcast(world, data, 5, AH_I32, 0, &options));
     REFUSED("made for elements of 4 bytes", ah_bcast(world, data, 4, AH_I16, 0, &options));
     OK(ah_window_create(world, sizeof data, &window));
-    REFUSED("no strides", ah_put(window, 0, 0, data, 4, &options));
+    REFUSED("the strides for the window pick 16", ah_put(window, 0, 0, data, 4, &options));
     OK(ah_window_free(&window));
     OK(ah_strides_free(&strides));
     EXPECT(!strides);

@@ -46,6 +46,33 @@ static void atomics(void) {
     OK(ah_put(window, 0, 0, &old, rank == ranks - 1 ? 8 : 0, NULL));
 }
 
+/* Every rank writes its column of the first rank's matrix from every other word, and reads it back. */
+static void columns(void) {
+    enum { ROWS = 100 };
+    ah_window window;
+    ah_strides sparse, column;
+    ah_options options = AH_OPTIONS(AH_BLOCKING, NULL);
+    int mine[2 * ROWS], back[ROWS], from, has_come, senders = 0;
+    void *part;
+    for (int row = 0; row < ROWS; row++) mine[2 * row] = row * ranks + rank, mine[2 * row + 1] = -1;
+    OK(ah_window_create(world, rank ? 0 : ROWS * ranks * sizeof(int), &window));
+    OK(ah_strides_create((size_t[]){ROWS}, (size_t[]){2}, 1, AH_I32, &sparse));
+    OK(ah_strides_create((size_t[]){ROWS}, (size_t[]){ranks}, 1, AH_I32, &column));
+    options.input_strides = sparse, options.output_strides = column;
+    REFUSED("do not fit", ah_put(window, 0, ranks * sizeof(int), mine, sizeof back, &options));
+    OK(ah_put_signal(window, 0, rank * sizeof(int), mine, sizeof back, &options));
+    options.input_strides = column, options.output_strides = NULL;
+    OK(ah_get(window, 0, rank * sizeof(int), back, sizeof back, &options));
+    for (int row = 0; row < ROWS; row++) EXPECT(back[row] == mine[2 * row]);
+    if (rank == 0) {
+        for (int turn = 0; turn < ranks; turn++) OK(ah_wait_any_signal(window, &from)), senders |= 1 << from;
+        OK(ah_test_any_signal(window, &from, &has_come)), OK(ah_window_part(window, 0, &part, NULL));
+        EXPECT(senders == (1 << ranks) - 1 && !has_come);
+        for (int word = 0; word < ROWS * ranks; word++) EXPECT(((int *)part)[word] == word);
+    }
+    OK(ah_strides_free(&sparse)), OK(ah_strides_free(&column)), OK(ah_window_free(&window));
+}
+
 int main(void) {
     OK(ah_init(NULL, &world)), OK(ah_team_rank(world, &rank)), OK(ah_team_size(world, &ranks));
     int next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks, has_come = 0;
@@ -85,6 +112,7 @@ int main(void) {
     REFUSED("freed", ah_flush_all(stale));
     OK(ah_buffer_free(&registered));
     REFUSED("buffer is null", ah_buffer_free(&registered));
+    columns();
     atomics();
     OK(ah_finalize(&world));
     REFUSED("freed", ah_buffer_free(&allocated));

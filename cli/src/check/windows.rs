@@ -1,12 +1,14 @@
 //! Every operation of a window, between every rank and its neighbours. A wrong value is noted and the rank goes on, so
 //! that no other waits for it.
 
-use allhands::{InPlace, Op, Result, Team, Window};
+use allhands::{InPlace, Op, Result, Strides, Team, Window};
 
 /// In words: empty, inline, either side of the longest copied put, and several bounce buffers.
 const LENGTHS: [usize; 6] = [0, 1, 27, 1024, 1025, 25_001];
 /// In words: more than soft-RoCE carries in one message.
 const LONG: usize = (1 << 20) + 513;
+/// The rows and columns of a tile: more runs than are in flight at once, runs longer than a bounce buffer, and none.
+const TILES: [(usize, usize); 4] = [(70, 1), (3, 5), (2, 9000), (0, 4)];
 /// Each rank's turns at each kind of atomic.
 const TURNS: u64 = 8;
 
@@ -21,12 +23,14 @@ struct Trial<'a> {
 pub(crate) fn run(team: &Team, seed: u64, is_quick: bool) -> Result<Result<String, String>> {
     let mut trial = Trial { team, seed, comparisons: 0, fault: None };
     trial.transfers()?;
+    trial.strided_transfers()?;
+    trial.signals_from_all()?;
     trial.atomics()?;
     trial.registered_collective()?;
     if !is_quick {
         trial.long_transfer()?;
     }
-    let summary = format!("puts, signals, gets, atomics and registered buffers, {} cases", trial.comparisons);
+    let summary = format!("puts, signals, gets, strides, atomics and registered buffers, {} cases", trial.comparisons);
     Ok(trial.fault.map_or(Ok(summary), Err))
 }
 
@@ -88,6 +92,52 @@ impl Trial<'_> {
             self.compare("get into a registered buffer", &registered, &mine);
             window.flush_all()?;
             team.barrier()?;
+        }
+        window.free()
+    }
+
+    /// A tile goes to the next rank and comes back, with gaps on either side or on both.
+    fn strided_transfers(&mut self) -> Result<()> {
+        let (team, rank, size) = (self.team, self.team.rank(), self.team.size());
+        let (to, from) = ((rank + 1) % size, (rank + size - 1) % size);
+        let spread = |tile: &[u64], columns: usize, gap: usize| -> Vec<u64> {
+            tile.chunks(columns).flat_map(|row| row.iter().copied().chain(vec![0; gap])).collect()
+        };
+        let window = team.window::<u64>(TILES.map(|(rows, columns)| 3 * rows * (columns + 3)).iter().sum())?;
+        let mut offset = 0;
+        for (rows, columns) in TILES {
+            for (local_gap, remote_gap) in [(2, 0), (0, 3), (2, 3)] {
+                let [local, remote] =
+                    [local_gap, remote_gap].map(|gap| Strides::new(&[(rows, columns + gap), (columns, 1)]));
+                let strided = window.local_strides(&local?).remote_strides(&remote?);
+                let mine = spread(&self.words(rank, offset, rows * columns), columns, local_gap);
+                strided.put_signal(to, offset, &mine)?;
+                window.wait_signal(from)?;
+                let expected = spread(&self.words(from, offset, rows * columns), columns, remote_gap);
+                self.compare_own("strided put", &window, offset, &expected)?;
+                self.compare("strided get", &strided.start_get(to, offset, vec![0; mine.len()]).wait()?, &mine);
+                offset += expected.len();
+            }
+        }
+        window.free()
+    }
+
+    /// Every rank signals the first twice, and the first takes them as they come.
+    fn signals_from_all(&mut self) -> Result<()> {
+        let (team, rank, size) = (self.team, self.team.rank(), self.team.size());
+        let window = team.window::<u64>(if rank == 0 { size } else { 0 })?;
+        window.put_signal(0, rank, &self.words(rank, 0, 1))?;
+        window.put_signal(0, 0, &[])?;
+        if rank == 0 {
+            let mut taken = vec![0; size];
+            for _ in 0..2 * size {
+                let from = window.wait_any_signal()?;
+                taken[from] += 1;
+                self.compare_own("put before a signal from any rank", &window, from, &self.words(from, 0, 1))?;
+            }
+            taken.extend(window.test_any_signal()?.map(|_| 1));
+            self.compare("count of signals from any rank", &[taken.iter().sum()], &[2 * size as u64]);
+            self.compare("signals from each rank", &taken, &vec![2; size]);
         }
         window.free()
     }

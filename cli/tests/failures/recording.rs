@@ -53,6 +53,38 @@ fn the_report_and_the_trace_show_the_calls_and_the_straggler() {
 }
 
 #[test]
+fn the_report_and_the_trace_show_a_window() {
+    for nodes in ["aa", "ab"] {
+        let folder = std::env::var_os("ALLHANDS_TRACE").is_none().then(|| tempfile::tempdir().unwrap());
+        let traces = folder.as_ref().map(|it| it.path().to_owned()).unwrap_or_default();
+        let job = Job::on(nodes).set("ALLHANDS_REPORT", "on").set("ALLHANDS_TRACE", traces.to_str().unwrap());
+        let finished = job.run(|| {
+            let world = allhands::init()?;
+            let (window, other) = (world.window::<u64>(2)?, 1 - world.rank());
+            for _ in 0..3 {
+                std::thread::sleep(Duration::from_millis(100 * world.rank() as u64));
+                window.put_signal(other, 0, &[1, 2])?;
+                window.wait_any_signal()?;
+            }
+            assert!(window.put(other, 2, &[3]).is_err());
+            window.get(other, 0, &mut [0])?;
+            window.fetch_add(other, 1, 1)?;
+            window.flush(other)?;
+            window.free()
+        });
+        let rows: Vec<Vec<&str>> = finished.stderr.lines().map(|line| line.split_whitespace().collect()).collect();
+        let events = events(&traces, 0);
+        for (name, calls) in [("put", 3), ("wait_signal", 3), ("get", 1), ("atomic", 1), ("flush", 1)] {
+            assert!(rows.iter().any(|row| row.starts_with(&["allhands:", name, &calls.to_string()])), "{finished}");
+            assert_eq!(events.iter().filter(|event| event["name"] == name).count(), calls, "{name}");
+        }
+        assert!(events.iter().any(|it| it["name"] == "put" && it["args"]["rank"] == 1 && it["args"]["bytes"] == 16));
+        assert!(events.iter().any(|event| event["name"] == "wait" && event["args"]["for ranks"][0] == 1));
+        assert_mentions(&finished.stderr, &["for rank 1,"]);
+    }
+}
+
+#[test]
 fn a_trace_is_bounded_and_whole_after_a_failure() {
     let folder = tempfile::tempdir().unwrap();
     let config = Config { trace: Some(folder.path().into()), trace_bytes: 20_000, ..Config::default() };

@@ -1,7 +1,7 @@
 //! Real processes: on one node, over TCP, and both.
 
 use crate::support::{ALLHANDS, Internal, Job, assert_mentions};
-use allhands::{Call, ErrorKind, InPlace, Op, Result};
+use allhands::{Call, ErrorKind, InPlace, Op, Result, Strides};
 use std::fmt::Debug;
 
 #[track_caller]
@@ -55,6 +55,10 @@ fn wrong_arguments_are_refused_and_change_nothing() {
             refused(window.wait_signal(2), ErrorKind::Argument, &["no rank 2"]);
             refused(window.flush(2), ErrorKind::Argument, &["no rank 2"]);
             refused(window.start_put(other, 0, InPlace).wait(), ErrorKind::Argument, &["in place"]);
+            let pair = Strides::new(&[(2, 3)])?;
+            refused(window.remote_strides(&pair).put(other, length - 3, &[1, 2]), ErrorKind::Argument, &[&part]);
+            refused(window.remote_strides(&pair).put(other, 0, &[1]), ErrorKind::Argument, &["8 bytes", "pick 16"]);
+            refused(window.local_strides(&pair).get(other, 0, &mut [0; 3]), ErrorKind::Argument, &["strides span 4"]);
             let (outcome, kept) = window.start_put(other, 0, vec![7; 9]).finish();
             refused(outcome, ErrorKind::Argument, &[&part]);
             assert_eq!(kept, [7; 9]);
@@ -82,6 +86,23 @@ fn a_window_that_one_rank_cannot_make_is_an_error_on_all() {
                 if world.rank() == 0 { world.window::<u32>(2).map(drop) } else { world.window::<u64>(1).map(drop) };
             refused(mixed, ErrorKind::Mismatch, &["4 bytes on rank 0 and 8 on rank 1"]);
             world.window::<u8>(0)?.free()
+        });
+    }
+}
+
+#[test]
+fn a_wait_for_any_signal_fails_once_nobody_is_left_to_send_one() {
+    for job in [Job::new(1), Job::on("AAB")] {
+        job.run(|| {
+            let world = allhands::init()?;
+            let window = world.window::<u8>(0)?;
+            window.put_signal(0, 0, &[])?;
+            if world.rank() == 0 {
+                (0..world.size()).try_for_each(|_| window.wait_any_signal().map(drop))?;
+                refused(window.wait_any_signal(), ErrorKind::Mismatch, &["from any rank", "no other rank"]);
+            }
+            drop(window);
+            world.barrier()
         });
     }
 }

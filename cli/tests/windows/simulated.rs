@@ -70,6 +70,25 @@ fn a_signal_never_overtakes_an_earlier_put() {
 }
 
 #[test]
+fn ranks_that_have_all_signalled_take_turns() {
+    simulate("ABAB", 5, Faults::verbs_like(), |world, _| {
+        let window = world.window::<u8>(0)?;
+        (0..4).try_for_each(|_| window.put_signal(0, 0, &[]))?;
+        window.flush_all()?;
+        if world.rank() == 0 {
+            // Waits for one rank and for any draw on the same signals.
+            (0..4).try_for_each(|from| window.wait_signal(from))?;
+        }
+        world.barrier()?;
+        if world.rank() == 0 {
+            let order = (0..12).map(|_| window.wait_any_signal()).collect::<Result<Vec<_>>>()?;
+            assert_eq!((order, window.test_any_signal()?), ([0, 1, 2, 3].repeat(3), None));
+        }
+        window.free()
+    });
+}
+
+#[test]
 fn a_get_and_an_atomic_see_the_put_before_them() {
     for faults in profiles() {
         simulate("AB", 3, faults, |world, _| {
@@ -186,8 +205,9 @@ fn a_scope_waits_for_a_forgotten_transfer() {
 #[test]
 fn every_kind_of_wait_names_a_dead_rank() {
     type Wait = fn(&allhands::Window<u64>) -> Result<()>;
-    let waits: [Wait; 6] = [
+    let waits: [Wait; 7] = [
         |window| window.wait_signal(1),
+        |window| window.wait_any_signal().map(drop),
         |window| window.put(1, 0, &[1]).and_then(|()| window.flush_all()),
         |window| window.put(1, 0, &vec![1; 50_000]).and_then(|()| window.flush(1)),
         |window| window.get(1, 0, &mut vec![0; 50_000]),

@@ -2,6 +2,7 @@
 //!
 //! A signal handler may print it, so nothing here allocates or locks.
 
+use super::activity::Activity;
 use allhands_coll::shape::Collective;
 use allhands_transport::WorldRank;
 use std::fmt::{self, Write};
@@ -17,32 +18,41 @@ use std::time::Duration;
 static PUBLISHED: AtomicPtr<Totals> = AtomicPtr::new(null_mut());
 static PREFACE: OnceLock<fn(&mut dyn Write) -> fmt::Result> = OnceLock::new();
 
-/// One rank's number of calls and their nanoseconds, for each collective.
+/// One rank's number of calls and their nanoseconds, for each collective and each other activity.
 pub(super) struct Totals {
     rank: WorldRank,
     /// A forked child has a copy of these, and must not report them.
     process: u32,
-    rows: [[AtomicU64; 2]; Collective::ALL.len()],
+    collectives: [[AtomicU64; 2]; Collective::ALL.len()],
+    activities: [[AtomicU64; 2]; Activity::NAMES.len()],
 }
 
 impl Totals {
     pub(super) fn new(rank: WorldRank) -> Arc<Self> {
-        Arc::new(Self { rank, process: std::process::id(), rows: Default::default() })
+        Arc::new(Self {
+            rank,
+            process: std::process::id(),
+            collectives: Default::default(),
+            activities: Default::default(),
+        })
     }
 
     pub(super) fn add(&self, collective: Collective, time: Duration) {
-        let [calls, nanoseconds] = &self.rows[collective as usize];
-        calls.fetch_add(1, Relaxed);
-        nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
+        add_to(&self.collectives[collective as usize], 1, time);
+    }
+
+    pub(super) fn add_activity(&self, activity: Activity, calls: u64, time: Duration) {
+        add_to(&self.activities[activity as usize], calls, time);
     }
 
     pub(super) fn write(&self, text: &mut dyn Write) -> fmt::Result {
         writeln!(text, "allhands: on rank {:<12} {:>12} {:>12} {:>14}", self.rank.0, "calls", "seconds", "mean us")?;
-        for (collective, row) in Collective::ALL.iter().zip(&self.rows) {
+        let collectives = Collective::ALL.iter().map(|collective| collective.name()).zip(&self.collectives);
+        for (name, row) in collectives.chain(Activity::NAMES.iter().copied().zip(&self.activities)) {
             let [calls, nanoseconds] = row.each_ref().map(|it| it.load(Relaxed));
             if calls > 0 {
                 let (seconds, mean) = (nanoseconds as f64 / 1e9, nanoseconds as f64 / 1e3 / calls as f64);
-                writeln!(text, "allhands: {:<20} {calls:>12} {seconds:>12.6} {mean:>14.2}", collective.name())?;
+                writeln!(text, "allhands: {name:<20} {calls:>12} {seconds:>12.6} {mean:>14.2}")?;
             }
         }
         Ok(())
@@ -63,6 +73,11 @@ impl Totals {
         _ = PUBLISHED.compare_exchange(Arc::as_ptr(self).cast_mut(), null_mut(), Relaxed, Relaxed);
         restore_termination();
     }
+}
+
+fn add_to([total, nanoseconds]: &[AtomicU64; 2], calls: u64, time: Duration) {
+    total.fetch_add(calls, Relaxed);
+    nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
 }
 
 fn termination_handler() -> libc::sighandler_t {

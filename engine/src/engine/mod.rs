@@ -6,6 +6,7 @@
 //!
 //! The engine never waits and takes no lock: `team` does those.
 
+mod activity;
 mod channel;
 mod findings;
 mod groups;
@@ -22,6 +23,7 @@ pub use crate::config::Config;
 pub use crate::members::Members;
 pub use crate::plan::MAX_ELEMENT_BYTES;
 pub use crate::signature::{Purpose, mix};
+pub(crate) use activity::{Activity, Episode};
 pub use interim::{begin_interim_reports_with, print_interim_report};
 pub use report::Summary;
 pub(crate) use watch::Awaited;

@@ -4,7 +4,7 @@
 //! the one part of the engine that reads the clock.
 
 use super::Engine;
-use super::channel::{Phase, Queued};
+use super::channel::{Channel, Phase, Queued};
 use super::interim::Totals;
 use super::trace::{self, Trace};
 use crate::Result;
@@ -20,24 +20,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// The time between two samples of whom a call waits for. Shorter waits go unrecorded.
-const SAMPLE_INTERVAL: Duration = Duration::from_micros(10);
+pub(super) const SAMPLE_INTERVAL: Duration = Duration::from_micros(10);
 /// A call that stands still for this long is entered in the trace as unfinished, in case it never ends.
-const UNFINISHED_AFTER: Duration = Duration::from_millis(1);
+pub(super) const UNFINISHED_AFTER: Duration = Duration::from_millis(1);
 /// The most ranks that the summary names, and that a wait's slice does.
 const MAX_NAMED: usize = 5;
 
 pub(super) struct Recorder {
-    trace: Option<Trace>,
+    pub(super) trace: Option<Trace>,
     /// By the channel's identifier, for as long as it is open.
     tracks: BTreeMap<u64, Track>,
     tracks_made: u32,
-    totals: Arc<Totals>,
+    pub(super) totals: Arc<Totals>,
     /// For each world rank, the time that this one waited for it.
-    waited_for: BTreeMap<u32, Duration>,
+    pub(super) waited_for: BTreeMap<u32, Duration>,
 }
 
-struct Track {
-    number: u32,
+pub(super) struct Track {
+    pub(super) number: u32,
     /// The calls that are not over, oldest first.
     calls: VecDeque<(u64, Signature, Variant)>,
     /// When the oldest of them got its turn.
@@ -47,6 +47,18 @@ struct Track {
     sampled: Instant,
     /// Who was awaited at the last sample since.
     awaited: BTreeSet<Rank>,
+}
+
+impl Recorder {
+    /// A channel's track, which starts with its first entry.
+    pub(super) fn track_of(&mut self, channel: &Channel) -> &mut Track {
+        self.tracks.entry(channel.id()).or_insert_with(|| {
+            self.tracks_made += 1;
+            let (number, now, (calls, awaited)) = (self.tracks_made, Instant::now(), Default::default());
+            self.trace.iter_mut().for_each(|trace| trace.name_track(number, &format!("team {}", channel.name)));
+            Track { number, calls, start: now, moved: (0, now), sampled: now, awaited }
+        })
+    }
 }
 
 impl Drop for Recorder {
@@ -94,19 +106,7 @@ impl Engine {
         let (Some(recorder), channel, now) = (&mut self.recorder, &self.channels[index], Instant::now()) else {
             return;
         };
-        let track = recorder.tracks.entry(channel.id()).or_insert_with(|| {
-            recorder.tracks_made += 1;
-            let number = recorder.tracks_made;
-            recorder.trace.iter_mut().for_each(|trace| trace.name_track(number, &format!("team {}", channel.name)));
-            Track {
-                number,
-                calls: VecDeque::new(),
-                start: now,
-                moved: (0, now),
-                sampled: now,
-                awaited: BTreeSet::new(),
-            }
-        });
+        let track = recorder.track_of(channel);
         if track.calls.is_empty() {
             (track.start, track.moved, track.sampled) = (now, (channel.executor.pieces, now), now);
         }

@@ -10,6 +10,7 @@ pub use part::Atomic;
 pub(crate) use part::Part;
 
 use crate::{Error, ErrorKind, Result};
+use allhands_kernels::pack::Pattern;
 use allhands_transport::WorldRank;
 use allhands_transport::link::{Link, OTHER_TOKEN, Staged};
 use allhands_transport::network::{Access, Event, RegionId, Remote, Token};
@@ -17,6 +18,7 @@ use allhands_transport::node::{Extent, Node};
 use message::Message;
 use slab::Slab;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A window takes one of these numbers for each of its ranks, and a signal is its sender's number. They are handed out
@@ -37,6 +39,9 @@ pub(crate) struct Operation {
     pub(crate) offset: usize,
     pub(crate) local: *mut u8,
     pub(crate) bytes: usize,
+    /// Where those lie in the caller's memory and in the part, if there are gaps.
+    pub(crate) local_gaps: Option<Arc<Pattern>>,
+    pub(crate) remote_gaps: Option<Arc<Pattern>>,
     /// The bytes that the network has accepted.
     pub(crate) posted: usize,
     /// Its fragments that need the caller's memory, and one more while it is queued.
@@ -49,7 +54,20 @@ pub(crate) struct Operation {
 
 impl Operation {
     pub(crate) fn new(number: u32, action: Action, offset: usize, local: *mut u8, bytes: usize) -> Self {
-        Self { number, action, offset, local, bytes, posted: 0, holds: 1, bounce: None, guess: 0 }
+        let (local_gaps, remote_gaps) = (None, None);
+        Self {
+            number,
+            action,
+            offset,
+            local,
+            bytes,
+            local_gaps,
+            remote_gaps,
+            posted: 0,
+            holds: 1,
+            bounce: None,
+            guess: 0,
+        }
     }
 }
 
@@ -60,7 +78,8 @@ pub(crate) struct Fragment {
     pub(crate) peer: WorldRank,
     pub(crate) serial: u64,
     pub(crate) action: Action,
-    pub(crate) local: *mut u8,
+    /// How far into the operation's bytes it starts.
+    pub(crate) start: usize,
     pub(crate) carrier: Carrier,
 }
 
@@ -109,6 +128,8 @@ pub(crate) struct Exposed {
     pub(crate) has_nic_atomics: bool,
     /// The ranks with an operation queued or a fragment in flight.
     pub(crate) unsettled: BTreeSet<usize>,
+    /// The ranks of other nodes that may have a signal to take.
+    pub(crate) signallers: BTreeSet<usize>,
     /// Once set, nothing more is posted, and nothing is written to a caller's memory by this rank's processor.
     pub(crate) failure: Option<Error>,
 }
@@ -144,10 +165,10 @@ impl Traffic {
             |link: &mut Link| unsafe { link.register(part.mapping.start(), part.bytes, Access::RemoteAll, None) };
         let region = link.filter(|_| part.bytes > 0).map(register).transpose()?;
         let (region, remote) = region.map(|region| (region.id, region.remote)).unzip();
-        let (peers, has_nic_atomics, unsettled, failure) = Default::default();
+        let (peers, has_nic_atomics, unsettled, signallers, failure) = Default::default();
         self.windows.insert(
             number,
-            Exposed { channel, part, extent, region, world, peers, has_nic_atomics, unsettled, failure },
+            Exposed { channel, part, extent, region, world, peers, has_nic_atomics, unsettled, signallers, failure },
         );
         Ok((number, remote.unwrap_or_default()))
     }
@@ -223,6 +244,7 @@ impl Traffic {
             Event::Signal(number) => {
                 if let Some((window, rank)) = self.sender(number) {
                     window.peers[rank].signals_seen += 1;
+                    window.signallers.insert(rank);
                 }
             }
             Event::Done(Token(token)) => self.complete(link, index(token), None),

@@ -2,6 +2,9 @@
 //!
 //! A network keeps no order, so order is made here: whatever must follow the puts to a rank is not posted until they
 //! have been delivered. That covers the last fragment of a put with a signal, too.
+//!
+//! A network moves only adjacent bytes. Gaps in the caller's memory are packed away in bounce buffers, and each gap in
+//! the part ends a fragment, so that the target's processor need not take part.
 
 use super::message::Message;
 use super::part::Atomic;
@@ -68,14 +71,18 @@ impl Traffic {
         let (action, start, left) =
             (operation.action, operation.local.wrapping_add(operation.posted), operation.bytes - operation.posted);
 
+        let done = operation.posted;
+        let (skipped, adjacent) = operation.remote_gaps.as_ref().map_or((done as isize, left), |it| it.run_at(done));
+
         let region = link.registered(start, left, None).map(|region| region.id);
         let is_bounced = operation.bounce.is_some()
+            || operation.local_gaps.is_some()
             || match action {
                 Action::Atomic(_) => window.has_nic_atomics,
                 Action::Put { .. } if operation.bytes <= MAX_COPIED_PUT_BYTES => true,
                 Action::Put { .. } | Action::Get => region.is_none() && limits.needs_local_region,
             };
-        let bytes = left.min(limits.max_transfer).min(if is_bounced { BOUNCE_BYTES } else { usize::MAX });
+        let bytes = left.min(adjacent).min(limits.max_transfer).min(if is_bounced { BOUNCE_BYTES } else { usize::MAX });
         let (is_put, signals) =
             (matches!(action, Action::Put { .. }), action == Action::Put { signal: true } && bytes == left);
         if peer.fragments_in_flight == MAX_FRAGMENTS_IN_FLIGHT || (signals || !is_put) && peer.undelivered_puts > 0 {
@@ -89,12 +96,17 @@ impl Traffic {
             let bounce = operation.bounce.insert(link.borrow_buffer(bytes)?);
             if is_put {
                 // SAFETY: the operation holds its source, and the buffer has room for the fragment.
-                unsafe { std::ptr::copy_nonoverlapping(start, bounce.data, bytes) };
+                unsafe {
+                    match &operation.local_gaps {
+                        None => std::ptr::copy_nonoverlapping(start, bounce.data, bytes),
+                        Some(gaps) => gaps.pack(operation.local, done, bounce.data, bytes),
+                    }
+                }
             }
         }
 
         let local = operation.bounce.as_ref().map_or(Local { start, bytes, region }, |bounce| bounce.local());
-        let (index, target) = (self.fragments.vacant_key(), peer.remote.offset(operation.offset + operation.posted));
+        let (index, target) = (self.fragments.vacant_key(), peer.remote.offset(operation.offset + skipped as usize));
         let (token, mut carrier) = (Token(OTHER_TOKEN | index as u64), Carrier::Lent);
         let posted = match action {
             Action::Put { .. } => {
@@ -127,7 +139,7 @@ impl Traffic {
         }
 
         let carrier = operation.bounce.take().map_or(carrier, Carrier::Bounce);
-        let fragment = Fragment { number, rank, peer: world_rank, serial, action, local: start, carrier };
+        let fragment = Fragment { number, rank, peer: world_rank, serial, action, start: done, carrier };
         operation.holds += u32::from(fragment.holds_memory());
         operation.posted += bytes;
         self.fragments.insert(fragment);
@@ -170,8 +182,15 @@ impl Traffic {
                 None
             }
             (Action::Get, Carrier::Bounce(bounce)) => {
+                let (Operation { local, local_gaps, .. }, bytes) =
+                    (&self.operations[&fragment.serial], bounce.local().bytes);
                 // SAFETY: the fragment holds the caller's room, and the network is done with the buffer.
-                unsafe { std::ptr::copy_nonoverlapping(bounce.data, fragment.local, bounce.local().bytes) };
+                unsafe {
+                    match local_gaps {
+                        None => std::ptr::copy_nonoverlapping(bounce.data, local.add(fragment.start), bytes),
+                        Some(gaps) => gaps.unpack(bounce.data, *local, fragment.start, bytes),
+                    }
+                }
                 None
             }
             // SAFETY: the network has written a word there.
@@ -189,7 +208,7 @@ impl Traffic {
                 self.queued.insert((fragment.number, fragment.rank));
             } else {
                 // SAFETY: the fragment holds the caller's word.
-                unsafe { fragment.local.cast::<u64>().write_unaligned(old) };
+                unsafe { operation.local.cast::<u64>().write_unaligned(old) };
             }
         }
         peer.fragments_in_flight -= 1;

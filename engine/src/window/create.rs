@@ -58,7 +58,7 @@ impl Window {
         all_succeeded(&team, have_mapped.iter().map(|&it| it != 0), "map")?;
 
         let own_mate = members.mate(members.rank) as usize;
-        let (number, is_over) = (card.number, false.into());
+        let (number, is_over, is_recorded) = (card.number, false.into(), runtime.with(|engine| engine.is_recording()));
         Ok(Self(Arc::new(Handle {
             team,
             number,
@@ -68,6 +68,8 @@ impl Window {
             spans_nodes,
             has_nic_atomics,
             is_over,
+            next_signaller: 0.into(),
+            is_recorded,
         })))
     }
 }

@@ -5,24 +5,31 @@
 //! has closed, which shows that no rank can reach it any more.
 
 mod create;
+mod gaps;
 mod registered;
+mod signals;
+mod transfer;
 mod wait;
 
 pub use crate::traffic::Atomic;
+pub use gaps::Gaps;
 pub use registered::{Allocation, Registration};
 
+use crate::engine::{Activity, Episode};
 use crate::team::Team;
-use crate::traffic::{Action, Operation, Part};
+use crate::traffic::Part;
 use crate::{Error, Result};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, fence};
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::Instant;
 
 /// Names a transfer that still holds its caller's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pending {
     rank: usize,
     serial: u64,
+    activity: Activity,
 }
 
 /// What the handle knows of a rank.
@@ -53,6 +60,10 @@ struct Handle {
     has_nic_atomics: bool,
     /// Whether it is known to be freed or to have failed.
     is_over: AtomicBool,
+    /// The rank that a wait for any signal looks at first.
+    next_signaller: AtomicUsize,
+    /// Whether a report or a trace is wanted.
+    is_recorded: bool,
 }
 
 impl Window {
@@ -69,78 +80,6 @@ impl Window {
     /// Where a rank's part is mapped, at a page boundary, if the rank is on this node.
     pub fn address(&self, rank: usize) -> Result<Option<*mut u8>> {
         Ok(self.0.member(rank)?.near.as_ref().map(|(part, _)| part.mapping.start()))
-    }
-
-    /// Starts to write into a rank's part, and with `signal` to tell it so. `None` means that `data` is free again.
-    ///
-    /// # Safety
-    /// `data` stays valid for `bytes`, and unchanged, until [`Window::wait`] or [`Window::test`] says so.
-    #[inline]
-    pub unsafe fn put(
-        &self,
-        rank: usize,
-        offset: usize,
-        data: *const u8,
-        bytes: usize,
-        signal: bool,
-    ) -> Result<Option<Pending>> {
-        let Some(part) = self.0.locate("put", rank, offset, bytes)? else {
-            let put = Operation::new(self.0.number, Action::Put { signal }, offset, data.cast_mut(), bytes);
-            // SAFETY: the caller's promise.
-            return if bytes > 0 || signal { unsafe { self.0.submit(rank, put) } } else { Ok(None) };
-        };
-        // SAFETY: the range was checked, and the caller vouches for the data, which may lie in the window itself.
-        unsafe { std::ptr::copy(data, part.mapping.start().add(offset), bytes) };
-        if signal {
-            // Release pairs with the Acquire in `take_near_signal`.
-            part.signals_from(self.0.own_mate).fetch_add(1, Release);
-        }
-        Ok(None)
-    }
-
-    /// Starts to read from a rank's part. `None` means that the data is there.
-    ///
-    /// # Safety
-    /// `into` stays valid for `bytes`, and untouched, until [`Window::wait`] or [`Window::test`] says so.
-    #[inline]
-    pub unsafe fn get(&self, rank: usize, offset: usize, into: *mut u8, bytes: usize) -> Result<Option<Pending>> {
-        let Some(part) = self.0.locate("get", rank, offset, bytes)? else {
-            let get = Operation::new(self.0.number, Action::Get, offset, into, bytes);
-            // SAFETY: the caller's promise.
-            return if bytes > 0 { unsafe { self.0.submit(rank, get) } } else { Ok(None) };
-        };
-        if rank == self.0.team.members().rank as usize {
-            self.0.serve_peers();
-        }
-        // Pairs with the fence in `flush`, and makes a loop that watches a word read it anew.
-        fence(Acquire);
-        // SAFETY: the range was checked, and the caller vouches for the room, which may lie in the window itself.
-        unsafe { std::ptr::copy(part.mapping.start().add(offset), into, bytes) };
-        Ok(None)
-    }
-
-    /// Starts an atomic operation on the word at `offset`. `None` means that its old value is in `old`.
-    ///
-    /// # Safety
-    /// `old` stays valid and untouched until [`Window::wait`] or [`Window::test`] says so.
-    #[inline]
-    pub unsafe fn atomic(&self, rank: usize, offset: usize, atomic: Atomic, old: *mut u64) -> Result<Option<Pending>> {
-        let near = self.0.locate("atomic", rank, offset, 8)?;
-        if !offset.is_multiple_of(8) {
-            return Err(Error::argument(format_args!("atomic: the offset {offset} is not a multiple of 8 bytes")));
-        }
-        let Some(part) = near.filter(|_| !self.0.has_nic_atomics) else {
-            // The NIC must see what this rank has copied into a mate's part.
-            fence(SeqCst);
-            // SAFETY: the caller's promise.
-            return unsafe {
-                self.0.submit(rank, Operation::new(self.0.number, Action::Atomic(atomic), offset, old.cast(), 8))
-            };
-        };
-        self.0.serve_peers();
-        // SAFETY: the caller's promise.
-        unsafe { old.write_unaligned(atomic.apply(part.word(offset))) };
-        Ok(None)
     }
 
     /// Flushes, and waits until every rank has freed the window. The memory goes with the last handle.
@@ -182,30 +121,26 @@ impl Handle {
         Err(Error::argument("the window has been freed"))
     }
 
-    /// A rank that spins on a word of its own node may be waiting for a request that only it can serve.
-    #[inline]
-    fn serve_peers(&self) {
-        if self.spans_nodes {
-            self.team.runtime().test(|_| ());
+    /// Does `body`, and enters it in the report and the trace if those are wanted.
+    #[inline(always)]
+    fn recorded<R>(
+        &self,
+        activity: Activity,
+        rank: Option<usize>,
+        bytes: usize,
+        body: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let start = self.is_recorded.then(Instant::now);
+        let outcome = body();
+        if let Some(start) = start {
+            self.record(Episode { activity, start, peer: rank.map(|rank| rank as u32) }, bytes, outcome.as_ref().err());
         }
+        outcome
     }
 
-    /// # Safety
-    /// The operation's local memory is the network's until the operation is over or the window has failed.
-    unsafe fn submit(&self, rank: usize, operation: Operation) -> Result<Option<Pending>> {
-        let pending = self.team.runtime().with(|engine| {
-            self.check_sound(engine)?;
-            if engine.is_closing(self.team.channel()) {
-                return Err(Error::argument("the window has been freed"));
-            }
-            let (traffic, link) = engine.traffic();
-            let link = link.expect("the window spans nodes");
-            // SAFETY: the caller's promise.
-            let serial = unsafe { traffic.submit(link, rank, operation) };
-            let is_pending = traffic.holds(serial);
-            self.check_sound(engine).map(|()| is_pending.then_some(Pending { rank, serial }))
-        });
-        pending.inspect(|_| self.team.runtime().wake_progress())
+    #[cold]
+    fn record(&self, episode: Episode, bytes: usize, error: Option<&Error>) {
+        self.team.runtime().with(|engine| engine.record_activity(self.team.channel(), episode, bytes, error));
     }
 
     /// Ends this rank's use of the window, and lets ranks that wait for its signals find that out.

@@ -107,6 +107,14 @@ impl Pattern {
         (is_endless || bytes <= first.bytes).then_some(self.endless.offset)
     }
 
+    /// The offset of a packed byte, and how many bytes from it on are known to be adjacent: one or more.
+    ///
+    /// # Panics
+    /// If the element is empty.
+    pub fn run_at(&self, packed_offset: usize) -> (isize, usize) {
+        self.endless.locate(packed_offset)
+    }
+
     /// From the lowest offset to past the highest of the elements that hold the first `bytes` packed bytes. `None` if
     /// that does not fit an `isize`.
     pub fn reach(&self, bytes: usize) -> Option<Range<isize>> {

@@ -45,6 +45,15 @@ impl Run {
         self.count * self.bytes
     }
 
+    /// The offset of a packed byte, and the bytes from it to the end of its innermost item.
+    pub(super) fn locate(&self, packed: usize) -> (isize, usize) {
+        let (item, within) = (self.offset + (packed / self.bytes) as isize * self.stride, packed % self.bytes);
+        let Some(parts) = &self.parts else { return (item + within as isize, self.bytes - within) };
+        let part = &parts[parts.partition_point(|part| part.before <= within) - 1];
+        let (offset, bytes) = part.locate(within - part.before);
+        (item + offset, bytes)
+    }
+
     /// This run again and again, `stride` apart. The count of the result is left at this run's own, if the repeats
     /// continue it, or else at one.
     pub(super) fn endless(&self, stride: isize) -> Self {

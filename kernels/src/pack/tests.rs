@@ -65,6 +65,11 @@ fn random_patterns_agree_with_a_list_of_offsets() {
             let is_right = |first: isize| offsets[..bytes].iter().copied().eq(first..first + bytes as isize);
             assert!(pattern.adjacent(bytes).is_none_or(is_right), "seed {seed}");
         }
+        if let Some(start) = random.choice(0..offsets.len()) {
+            let (first, bytes) = pattern.run_at(start);
+            let is_right = offsets[start..].iter().take(bytes).zip(first..).all(|(&offset, next)| offset == next);
+            assert!(bytes > 0 && is_right, "seed {seed}");
+        }
 
         let mut buffer = vec![0; reach.len() + 2];
         random.fill(&mut buffer);

@@ -2,12 +2,17 @@
 
 use crate::engine::channel::Phase;
 use crate::engine::findings::Cause;
-use crate::engine::standstill::{LOOK_INTERVAL, Limit, Standstill};
+use crate::engine::standstill::{LOOK_INTERVAL, Limit, Look, PATIENCE, Standstill};
 use crate::engine::{ChannelId, Engine};
 use crate::{Error, ErrorKind};
 use allhands_coll::shape::Rank;
 
-/// What a window waits for from one rank.
+/// What stands for the rank in a wait for any.
+const ANY_RANK: Rank = Rank::MAX;
+/// The most ranks of other nodes that such a wait disturbs at one look.
+const MAX_DISTURBED: usize = 64;
+
+/// What a window waits for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Awaited {
     Signal,
@@ -27,36 +32,48 @@ impl Engine {
         self.channels[id.0].phase == Phase::Closing
     }
 
-    /// Forgets how long a window has waited for `rank`, because a new wait begins.
-    pub(crate) fn restart_wait(&mut self, id: ChannelId, rank: Rank) {
-        self.channels[id.0].watch.waits.remove(&rank);
+    /// Forgets how long a window has waited for `rank`, or for any, because a new wait begins.
+    pub(crate) fn restart_wait(&mut self, id: ChannelId, rank: Option<Rank>) {
+        self.channels[id.0].watch.waits.remove(&rank.unwrap_or(ANY_RANK));
     }
 
-    /// Looks, if that is due, for a reason why window `number` of this team waits for `rank` in vain.
+    /// Looks, if that is due, for a reason why window `number` of this team waits in vain for `rank`, or for any.
     #[cold]
-    pub(crate) fn look_at_wait(&mut self, id: ChannelId, number: u32, rank: Rank, awaited: Awaited) -> Option<Error> {
-        let mark = (awaited as u64, self.windows.window(number).peers[rank as usize].fragments_done);
-        let (channel, clock) = (&mut self.channels[id.0], self.watch.clock);
-        let (peer, is_far) = (channel.world_rank(rank), channel.is_far(rank));
-        let standstill = channel.watch.waits.entry(rank).or_insert_with(|| Standstill::new(mark, clock));
+    pub(crate) fn look_at_wait(
+        &mut self,
+        id: ChannelId,
+        number: u32,
+        rank: Option<Rank>,
+        awaited: Awaited,
+    ) -> Option<Error> {
+        let moved = rank.map_or(0, |rank| self.windows.window(number).peers[rank as usize].fragments_done);
+        let (channel, clock, mark, key) =
+            (&mut self.channels[id.0], self.watch.clock, (awaited as u64, moved), rank.unwrap_or(ANY_RANK));
+        let (peer, ranks) = (
+            rank.map(|rank| channel.world_rank(rank)),
+            rank.map_or(0..channel.members.placement.size(), |rank| rank..rank + 1),
+        );
+        let standstill = channel.watch.waits.entry(key).or_insert_with(|| Standstill::new(mark, clock));
         let look = standstill.look(mark, clock, LOOK_INTERVAL)?;
 
         self.gather_cause(id.0);
-        let trouble = self.channels[id.0].watch.cause.as_ref().map(Cause::error).or_else(|| self.loss(id.0, rank));
-        if look.probes && is_far {
-            self.probe(peer);
-        }
-        if look.asks && is_far && awaited == Awaited::Signal {
-            self.windows.ask_about_signals(self.devices.link(), number, rank as usize);
+        let troubles = match &self.channels[id.0].watch.cause {
+            Some(cause) => vec![(key, cause.error())],
+            None => ranks.clone().filter_map(|rank| Some((rank, self.loss(id.0, rank)?))).collect(),
+        };
+        if look.probes {
+            let far = ranks.filter(|&rank| self.channels[id.0].is_far(rank)).collect::<Vec<_>>();
+            self.disturb(id, number, &far, look, awaited);
         }
         let channel = &mut self.channels[id.0];
-        let standstill = channel.watch.waits.get_mut(&rank)?;
-        if let Some(trouble) = standstill.confirm(Vec::from_iter(trouble.map(|it| (rank, it)))).next() {
+        let standstill = channel.watch.waits.get_mut(&key)?;
+        if let Some(trouble) = standstill.confirm(troubles).next() {
             return Some(trouble);
         }
 
         let limit = standstill.limit(look.waited, self.config.stall, self.config.timeout)?;
-        let (who, seconds) = (format!("rank {rank} (world rank {peer})"), look.waited.as_secs_f64());
+        let who = peer.map_or("any rank".to_owned(), |peer| format!("rank {key} (world rank {peer})"));
+        let seconds = look.waited.as_secs_f64();
         let lack = match awaited {
             Awaited::Signal => format!("a signal from {who}"),
             Awaited::Transfer => format!("a transfer with {who}, which may have to call the library"),
@@ -64,13 +81,28 @@ impl Engine {
         };
         if let Limit::Timeout = limit {
             let cause = format!("ALLHANDS_TIMEOUT ran out after {seconds:.1} s of waiting for {lack}");
-            return Some(Error::new(ErrorKind::Timeout, cause).blaming(peer));
+            return Some(peer.into_iter().fold(Error::new(ErrorKind::Timeout, cause), Error::blaming));
         }
         standstill.is_reported = true;
         let (name, own) = (&channel.name, channel.members.rank);
         let report = format!("allhands: team {name}: rank {own} has waited {seconds:.1} s for {lack}\n");
         self.report_stall(report);
         None
+    }
+
+    /// Probes some of the awaited ranks of other nodes, in turn, and asks some whether a signal can still come.
+    fn disturb(&mut self, id: ChannelId, number: u32, far: &[Rank], look: Look, awaited: Awaited) {
+        let turn = (look.waited.as_millis() / PATIENCE.as_millis()) as usize;
+        for &rank in far.chunks(MAX_DISTURBED).cycle().nth(turn).unwrap_or_default() {
+            self.probe(self.channels[id.0].world_rank(rank));
+        }
+        if look.asks && awaited == Awaited::Signal {
+            let peers = &self.windows.window(number).peers;
+            let present = far.iter().map(|&rank| rank as usize).filter(|&rank| peers[rank].last_signal.is_none());
+            for rank in present.take(MAX_DISTURBED).collect::<Vec<_>>() {
+                self.windows.ask_about_signals(self.devices.link(), number, rank);
+            }
+        }
     }
 
     /// Poisons a team, and returns the error that it gives from now on.

@@ -142,19 +142,18 @@ impl Arguments<'_> {
             };
         }
 
-        let count = |holds, name, length: usize| match holds {
+        let count = |holds, side: usize| match holds {
             Some(Holds::Many) if collective.is_vector() => Ok(None),
-            Some(Holds::Many) => match members.partners().len() {
-                ranks if length.is_multiple_of(ranks) => Ok(Some(length / ranks)),
-                ranks => Err(uneven(collective, name, length, ranks)),
+            Some(Holds::Many) => match members.blocks(collective)?[side] {
+                0 => Ok(None),
+                blocks if lengths[side].is_multiple_of(blocks) => Ok(Some(lengths[side] / blocks)),
+                blocks => Err(uneven(collective, ["input", "output"][side], lengths[side], blocks)),
             },
-            holds => Ok(holds.map(|_| length)),
+            holds => Ok(holds.map(|_| lengths[side])),
         };
         let (read, written) = match I::IN_PLACE {
-            true => {
-                (None, count(if reads == Some(Holds::Many) { reads } else { writes.or(reads) }, "output", lengths[1])?)
-            }
-            false => (count(reads, "input", lengths[0])?, count(writes, "output", lengths[1])?),
+            true => (None, count(if reads == Some(Holds::Many) { reads } else { writes.or(reads) }, 1)?),
+            false => (count(reads, 0)?, count(writes, 1)?),
         };
         let counts = [read.or(written).unwrap_or(0), written.or(read).unwrap_or(0)];
         if counts[0] != counts[1] && (!is_inter || collective.is_elementwise()) {

@@ -115,4 +115,14 @@ collectives! {
     scan = Scan(op: op,);
     /// Gives each rank the combination of the inputs of all ranks before it. Rank 0's output is untouched.
     exscan = Exscan(op: op,);
+    /// On a [grid](Team::grid) or a [graph](Team::graph), sends the input to every destination. The `i`th equal share of
+    /// the output comes from the `i`th source.
+    neighbor_allgather = NeighborAllgather();
+    /// The same with a block for each source.
+    neighbor_allgatherv = NeighborAllgatherv(received: blocks,);
+    /// On a [grid](Team::grid) or a [graph](Team::graph), sends the `j`th equal share of the input to the `j`th
+    /// destination. The `i`th share of the output comes from the `i`th source.
+    neighbor_alltoall = NeighborAlltoall();
+    /// The same with a block for each destination and one for each source.
+    neighbor_alltoallv = NeighborAlltoallv(sent: sent, received: received,);
 }

@@ -31,6 +31,7 @@ mod data;
 mod element;
 mod held;
 mod init;
+mod neighbourhood;
 mod persistent;
 mod registered;
 mod request;

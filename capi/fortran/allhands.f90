@@ -18,6 +18,7 @@ module allhands
   integer, parameter, public :: AH_MODE_MINE = 0, AH_MODE_NONE = 1, AH_MODE_ALL = 2
   integer, parameter, public :: AH_ORDER_FIXED = 0, AH_ORDER_ANY = 1
   integer, parameter, public :: AH_ROOT_HERE = -101, AH_ROOT_BYSTANDER = -102
+  integer, parameter, public :: AH_NO_NEIGHBOR = -2
   integer(c_int), bind(c, name="ah_fortran_in_place"), public :: AH_IN_PLACE
 
   type, bind(c), public :: ah_team
@@ -56,6 +57,8 @@ module allhands
   public :: ah_window_create, ah_window_part, ah_window_free, ah_put, ah_put_signal, ah_get, ah_wait_signal
   public :: ah_test_signal, ah_flush, ah_flush_all, ah_fetch_add, ah_swap, ah_compare_swap
   public :: ah_put_strided, ah_put_signal_strided, ah_get_strided, ah_wait_any_signal, ah_test_any_signal
+  public :: ah_team_grid, ah_team_graph, ah_team_neighbors, ah_team_coordinates
+  public :: ah_neighbor_allgather, ah_neighbor_allgatherv, ah_neighbor_alltoall, ah_neighbor_alltoallv
   public :: ah_buffer_allocate, ah_buffer_register, ah_buffer_free
 
   abstract interface
@@ -88,6 +91,7 @@ module allhands
 
   interface
     include 'collectives.inc'
+    include 'neighbourhood.inc'
     include 'windows.inc'
     subroutine ah_team_duplicate(team, made, stat) bind(c, name="ah_fortran_team_duplicate")
       import
@@ -247,6 +251,8 @@ contains
     call report(c_test_any_signal(window, from, flag), stat)
     has_come = flag /= 0
   end subroutine
+
+  include 'grids.inc'
 
   ! `combine` is c_funloc of a bind(c) function as allhands.h describes, on elements like `mold`.
   subroutine ah_op_create(combine, mold, commutes, made, context, stat)

@@ -22,12 +22,16 @@ struct side {
     const CFI_cdesc_t *array, *given_counts, *given_displacements;
     struct buffer buffer;
     size_t count, *counts, *displacements;
+    /* Where it holds many: how many blocks, and what each belongs to. */
+    int blocks;
+    const char *owner;
 };
 
 struct call {
     struct side in, out;
     const ah_op *op;
     const int *root;
+    bool is_neighbourhood;
     /* The rest is worked out. */
     int rank, ranks;
     size_t count;
@@ -39,16 +43,18 @@ struct call {
     ah_options options;
 };
 
-static int read_sizes(const char *name, const CFI_cdesc_t *given, int ranks, size_t **sizes) {
+static int read_sizes(const char *name, const CFI_cdesc_t *given, const struct side *side, size_t **sizes) {
+    int ranks = side->blocks;
     if (!given) return ah_fortran_refuse("`%s` is absent, but this rank needs it", name);
     ah_type type = ah_fortran_type(given);
-    if ((type != AH_I32 && type != AH_I64) || given->dim[0].extent != ranks)
-        return ah_fortran_refuse("`%s` must hold an integer of 4 or 8 bytes for each of %d ranks", name, ranks);
-    if (!(*sizes = malloc((size_t)ranks * sizeof **sizes))) return ah_fortran_refuse("there is no memory");
+    if ((type != AH_I32 && type != AH_I64) || (given->dim[0].extent > 0 ? given->dim[0].extent : 0) != ranks)
+        return ah_fortran_refuse("`%s` must hold an integer of 4 or 8 bytes for each of %d %ss", name, ranks,
+                                 side->owner);
+    if (!(*sizes = malloc(((size_t)ranks + 1) * sizeof **sizes))) return ah_fortran_refuse("there is no memory");
     for (int rank = 0; rank < ranks; rank++) {
         const void *entry = (const char *)given->base_addr + rank * given->dim[0].sm;
         int64_t size = type == AH_I32 ? *(const int32_t *)entry : *(const int64_t *)entry;
-        if (size < 0) return ah_fortran_refuse("`%s` is negative for rank %d", name, rank);
+        if (size < 0) return ah_fortran_refuse("`%s` is negative for %s %d", name, side->owner, rank);
         (*sizes)[rank] = (size_t)size;
     }
     return AH_OK;
@@ -56,22 +62,23 @@ static int read_sizes(const char *name, const CFI_cdesc_t *given, int ranks, siz
 
 static int measure(const char *name, struct side *side, const struct call *call) {
     if (side->holds == NOTHING) return AH_OK;
-    size_t length = side->buffer.count, blocks = side->holds == EQUAL ? (size_t)call->ranks : 1;
+    size_t length = side->buffer.count, blocks = side->holds == EQUAL ? (size_t)side->blocks : 1;
     if (length % call->width) return ah_fortran_refuse("`%s` must hold pairs of a value and an index", name);
     length /= call->width;
     if (length % blocks)
         return ah_fortran_refuse("`%s` has %zu elements, which are not %zu equal blocks", name, length, blocks);
     side->count = length / blocks;
     if (side->holds != COUNTED) return AH_OK;
-    if (read_sizes("counts", side->given_counts, call->ranks, &side->counts) ||
+    if (read_sizes("counts", side->given_counts, side, &side->counts) ||
         (side->given_displacements &&
-         read_sizes("displacements", side->given_displacements, call->ranks, &side->displacements)))
+         read_sizes("displacements", side->given_displacements, side, &side->displacements)))
         return REFUSED;
     size_t end = 0;
-    for (int rank = 0; rank < call->ranks; rank++) {
+    for (int rank = 0; rank < side->blocks; rank++) {
         end = (side->displacements ? side->displacements[rank] : end) + side->counts[rank];
         if (side->counts[rank] && end > length)
-            return ah_fortran_refuse("`%s` has %zu elements, but rank %d's block ends at %zu", name, length, rank, end);
+            return ah_fortran_refuse("`%s` has %zu elements, but %s %d's block ends at %zu", name, length, side->owner,
+                                     rank, end);
     }
     return AH_OK;
 }
@@ -93,6 +100,19 @@ static void assign_roles(struct call *call, bool is_inter, bool in_place) {
     in->holds = NOTHING;
 }
 
+/* Says whom the blocks belong to. A rank with no sources or no destinations has no equal blocks on that side. */
+static int count_blocks(struct call *call, ah_team team) {
+    size_t sources = (size_t)call->ranks, destinations = sources;
+    int status = call->is_neighbourhood ? ah_team_degrees(team, &sources, &destinations) : AH_OK;
+    call->in.blocks = (int)destinations;
+    call->out.blocks = (int)sources;
+    call->in.owner = call->is_neighbourhood ? "destination" : "rank";
+    call->out.owner = call->is_neighbourhood ? "source" : "rank";
+    if (!destinations && call->in.holds == EQUAL) call->in.holds = NOTHING;
+    if (!sources && call->out.holds == EQUAL) call->out.holds = NOTHING;
+    return status;
+}
+
 static bool is_in_place(const CFI_cdesc_t *array) { return array && array->base_addr == &ah_fortran_in_place; }
 
 static int prepare(struct call *call, ah_team team, const struct options *options, ah_request *request) {
@@ -110,6 +130,7 @@ static int prepare(struct call *call, ah_team team, const struct options *option
         (status = ah_team_remote_size(team, &remote)))
         return status;
     if (remote) call->ranks = remote;
+    if ((status = count_blocks(call, team))) return status;
 
     /* As in MPI, a scatter's root may give AH_IN_PLACE as its output. Its input is then only read. */
     bool is_swapped = is_in_place(out->array), in_place = is_swapped || is_in_place(in->array);
@@ -179,16 +200,33 @@ typedef const CFI_cdesc_t *array;
     COLLECTIVE(name, (array input, array output, const ah_op *op),                                                     \
                (.in = SIDE(reads, ALL, input), .out = SIDE(ONE, ALL, output), .op = op),                               \
                (c.input, c.output, c.count, c.type, *op))
-#define EXCHANGE(name, reads)                                                                                          \
-    COLLECTIVE(name, (array input, array output), (.in = SIDE(reads, ALL, input), .out = SIDE(EQUAL, ALL, output)),    \
+#define EXCHANGE(name, reads, along_edges)                                                                             \
+    COLLECTIVE(name, (array input, array output),                                                                      \
+               (.in = SIDE(reads, ALL, input), .out = SIDE(EQUAL, ALL, output), .is_neighbourhood = along_edges),      \
                (c.input, c.output, c.count, c.type))
+#define ALLGATHERV(name, along_edges)                                                                                  \
+    COLLECTIVE(name, (array input, array output, array counts, array displacements),                                   \
+               (.in = SIDE(ONE, ALL, input), .out = BLOCKS(ALL, output, counts, displacements),                        \
+                .is_neighbourhood = along_edges),                                                                      \
+               (c.input, c.count, c.output, c.out.counts, c.out.displacements, c.type))
+#define ALLTOALLV(name, along_edges)                                                                                   \
+    COLLECTIVE(name, (array input, array sent, array output, array received, array sent_from, array received_at),      \
+               (.in = BLOCKS(ALL, input, sent, sent_from), .out = BLOCKS(ALL, output, received, received_at),          \
+                .is_neighbourhood = along_edges),                                                                      \
+               (c.input, c.in.counts, c.in.displacements, c.output, c.out.counts, c.out.displacements, c.type))
 
 REDUCTION(allreduce, ONE)
 REDUCTION(scan, ONE)
 REDUCTION(exscan, ONE)
 REDUCTION(reduce_scatter_block, EQUAL)
-EXCHANGE(allgather, ONE)
-EXCHANGE(alltoall, EQUAL)
+EXCHANGE(allgather, ONE, false)
+EXCHANGE(alltoall, EQUAL, false)
+ALLGATHERV(allgatherv, false)
+ALLTOALLV(alltoallv, false)
+EXCHANGE(neighbor_allgather, ONE, true)
+EXCHANGE(neighbor_alltoall, EQUAL, true)
+ALLGATHERV(neighbor_allgatherv, true)
+ALLTOALLV(neighbor_alltoallv, true)
 
 COLLECTIVE(bcast, (array data, const int *root), (.out = SIDE(ONE, ROOT_OR_FACING, data), .root = root),
            (c.output, c.count, c.type, *root))
@@ -207,12 +245,6 @@ COLLECTIVE(gatherv, (array input, array output, array counts, const int *root, a
 COLLECTIVE(scatterv, (array input, array counts, array output, const int *root, array displacements),
            (.in = BLOCKS(ROOT, input, counts, displacements), .out = SIDE(ONE, FACING_ROOT, output), .root = root),
            (c.input, SENT(counts), SENT(displacements), c.output, c.count, c.type, *root))
-COLLECTIVE(allgatherv, (array input, array output, array counts, array displacements),
-           (.in = SIDE(ONE, ALL, input), .out = BLOCKS(ALL, output, counts, displacements)),
-           (c.input, c.count, c.output, c.out.counts, c.out.displacements, c.type))
-COLLECTIVE(alltoallv, (array input, array sent, array output, array received, array sent_from, array received_at),
-           (.in = BLOCKS(ALL, input, sent, sent_from), .out = BLOCKS(ALL, output, received, received_at)),
-           (c.input, c.in.counts, c.in.displacements, c.output, c.out.counts, c.out.displacements, c.type))
 COLLECTIVE(reduce_scatter, (array input, array counts, array output, const ah_op *op),
            (.in = BLOCKS(ALL, input, counts, NULL), .out = SIDE(ONE, ALL, output), .op = op),
            (c.input, c.output, SENT(counts), c.type, *op))

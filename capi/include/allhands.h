@@ -290,6 +290,46 @@ int ah_exscan(ah_team team, const void *input, void *output, size_t count, ah_ty
 int ah_exact_sum(ah_team team, const double *terms, size_t count, double *total);
 int ah_exact_dot(ah_team team, const double *left, const double *right, size_t count, double *total);
 
+/* ---- Neighbourhood collectives ----
+ *
+ * A grid or a graph is a team of the same ranks in the same order, on which each rank has sources and destinations.
+ * Block i of an output comes from source i, and block j of an alltoall's input goes to destination j. `counts` and
+ * `displacements` have an entry for each of those. The two ends of an edge must agree on its bytes. These calls do not
+ * work in place. A duplicate keeps the neighbours. */
+
+/* A neighbour that is missing. Its block of the input is not read, and its block of the output is left as it is. */
+enum { AH_NO_NEIGHBOR = -2 };
+
+/* Both are collective calls on `team`. */
+
+/* Every rank gives the same size for each axis, and whether it is periodic. The sizes multiply to the team's, and the
+ * last axis varies fastest. For each axis in turn, a rank's sources and destinations are the rank below it and the one
+ * above. What it sends to the one below arrives there from above. */
+int ah_team_grid(ah_team team, const int *sizes, const int *periodic, size_t axes, ah_team *made);
+/* Each rank lists its own edges. It may list itself, and any rank several times: such edges pair up in the order of the
+ * two lists. If the two ends of an edge disagree, every rank gets an AH_ERR_MISMATCH that names it. */
+int ah_team_graph(ah_team team, const int *sources, size_t source_count, const int *destinations,
+                  size_t destination_count, ah_team *made);
+
+/* How many sources and destinations this rank has, and who they are. Either list may be null. */
+int ah_team_degrees(ah_team team, size_t *source_count, size_t *destination_count);
+int ah_team_neighbors(ah_team team, int *sources, int *destinations);
+/* This rank's place along each axis of a grid. */
+int ah_team_coordinates(ah_team team, int *coordinates);
+
+/* Send this rank's input to each of its destinations. */
+int ah_neighbor_allgather(ah_team team, const void *input, void *output, size_t count, ah_type type,
+                          const ah_options *options);
+int ah_neighbor_allgatherv(ah_team team, const void *input, size_t count, void *output, const size_t *counts,
+                           const size_t *displacements, ah_type type, const ah_options *options);
+
+/* Send each destination a block of its own. */
+int ah_neighbor_alltoall(ah_team team, const void *input, void *output, size_t count, ah_type type,
+                         const ah_options *options);
+int ah_neighbor_alltoallv(ah_team team, const void *input, const size_t *input_counts,
+                          const size_t *input_displacements, void *output, const size_t *output_counts,
+                          const size_t *output_displacements, ah_type type, const ah_options *options);
+
 /* ---- Windows ----
  *
  * Each rank owns one part of a window. Offsets and lengths count bytes. A range outside the target's part is an

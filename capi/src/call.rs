@@ -172,12 +172,12 @@ impl Arguments {
     /// The header's contract.
     unsafe fn blocks<'a>(&self, call: &Call, members: &Members) -> Result<Irregular<'a>> {
         let Shape { collective, root, .. } = call.shape;
-        let (is_inter, ranks) = (members.placement.is_inter(), members.partners().len());
+        let (is_inter, blocks) = (members.placement.is_inter(), members.blocks(collective)?);
         let is_root = root == ROOT_SELF || !is_inter && root == members.rank;
         let [mut reads, writes] = collective.buffers(is_root, true, false);
         reads.take_if(|_| call.in_place && collective == Collective::Alltoallv);
 
-        let side = |holds, counts, displacements: *const usize| -> Result<Blocks<'a>> {
+        let side = |holds, ranks, counts, displacements: *const usize| -> Result<Blocks<'a>> {
             if holds != Some(Holds::Many) {
                 return Ok(Blocks::Equal(self.count));
             }
@@ -188,12 +188,12 @@ impl Arguments {
             arguments::bytes(counts.iter().copied().max().unwrap_or(0), call.element_bytes)?;
             Ok(Blocks::Each { counts, displacements })
         };
-        let input = side(reads, self.input_counts, self.input_displacements)?;
+        let input = side(reads, blocks[0], self.input_counts, self.input_displacements)?;
         let output = match (collective, input) {
             (Collective::ReduceScatter, Blocks::Each { counts, .. }) => {
                 Blocks::Equal(counts.get(members.rank as usize).copied().unwrap_or(0))
             }
-            _ => side(writes, self.output_counts, self.output_displacements)?,
+            _ => side(writes, blocks[1], self.output_counts, self.output_displacements)?,
         };
         Ok(Irregular { input, output })
     }

@@ -54,6 +54,18 @@ collectives! {
     );
     ah_reduce_scatter_block = ReduceScatterBlock(input: Input, output: Output, count: usize, datatype: i64, op: i64);
     ah_reduce_scatter = ReduceScatter(input: Input, output: Output, input_counts: Sizes, datatype: i64, op: i64);
+    ah_neighbor_allgather = NeighborAllgather(input: Input, output: Output, count: usize, datatype: i64);
+    ah_neighbor_allgatherv = NeighborAllgatherv(
+        input: Input, count: usize,
+        output: Output, output_counts: Sizes, output_displacements: Sizes,
+        datatype: i64
+    );
+    ah_neighbor_alltoall = NeighborAlltoall(input: Input, output: Output, count: usize, datatype: i64);
+    ah_neighbor_alltoallv = NeighborAlltoallv(
+        input: Input, input_counts: Sizes, input_displacements: Sizes,
+        output: Output, output_counts: Sizes, output_displacements: Sizes,
+        datatype: i64
+    );
     ah_scan = Scan(input: Input, output: Output, count: usize, datatype: i64, op: i64);
     ah_exscan = Exscan(input: Input, output: Output, count: usize, datatype: i64, op: i64);
 }

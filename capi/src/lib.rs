@@ -11,6 +11,7 @@ mod call;
 mod collectives;
 mod handles;
 mod job;
+mod neighbourhood;
 mod objects;
 mod operators;
 mod requests;

@@ -42,7 +42,7 @@ unsafe extern "C" fn ah_team_set_name(team: Handle, name: *const c_char) -> c_in
     })
 }
 
-fn make(team: Handle, made: Out<Handle>, construct: impl FnOnce(&Team) -> Result<Option<Team>>) -> c_int {
+pub(crate) fn make(team: Handle, made: Out<Handle>, construct: impl FnOnce(&Team) -> Result<Option<Team>>) -> c_int {
     enter(|| {
         let made = required("made", made)?;
         *made = Handle::NULL;

@@ -26,6 +26,10 @@ pub enum Collective {
     ReduceScatter,
     Scan,
     Exscan,
+    NeighborAllgather,
+    NeighborAllgatherv,
+    NeighborAlltoall,
+    NeighborAlltoallv,
 }
 
 /// What a caller's buffer holds.
@@ -33,14 +37,14 @@ pub enum Collective {
 pub enum Holds {
     /// The whole vector, or the rank's own block.
     One,
-    /// A block for each rank that it exchanges data with.
+    /// A block for each rank that it exchanges data with, or for each of its neighbours.
     Many,
 }
 
 use Collective::*;
 
 impl Collective {
-    /// Every collective, in the order of their numbers.
+    /// The collectives of the whole team, which every team has, in the order of their numbers.
     pub const ALL: [Self; 16] = [
         Barrier,
         Bcast,
@@ -59,6 +63,18 @@ impl Collective {
         Scan,
         Exscan,
     ];
+
+    /// Those that run along the edges of a grid or a graph. Their numbers follow.
+    pub const NEIGHBOURHOOD: [Self; 4] = [NeighborAllgather, NeighborAllgatherv, NeighborAlltoall, NeighborAlltoallv];
+
+    /// Both kinds, each at its number.
+    pub const NUMBERED: [Self; 20] = {
+        let mut numbered = [Barrier; 20];
+        let (all, neighbourhood) = numbered.split_at_mut(Self::ALL.len());
+        all.copy_from_slice(&Self::ALL);
+        neighbourhood.copy_from_slice(&Self::NEIGHBOURHOOD);
+        numbered
+    };
 
     /// MPI's name in lower case.
     pub const fn name(self) -> &'static str {
@@ -79,6 +95,10 @@ impl Collective {
             ReduceScatter => "reduce_scatter",
             Scan => "scan",
             Exscan => "exscan",
+            NeighborAllgather => "neighbor_allgather",
+            NeighborAllgatherv => "neighbor_allgatherv",
+            NeighborAlltoall => "neighbor_alltoall",
+            NeighborAlltoallv => "neighbor_alltoallv",
         }
     }
 
@@ -86,6 +106,12 @@ impl Collective {
     #[inline]
     pub const fn is_rooted(self) -> bool {
         matches!(self, Bcast | Reduce | Gather | Gatherv | Scatter | Scatterv)
+    }
+
+    /// Whether it is one of [`Collective::NEIGHBOURHOOD`].
+    #[inline]
+    pub const fn is_neighbourhood(self) -> bool {
+        matches!(self, NeighborAllgather | NeighborAllgatherv | NeighborAlltoall | NeighborAlltoallv)
     }
 
     /// Whether a call names an operator.
@@ -103,7 +129,10 @@ impl Collective {
     /// Whether each rank's block has a count of its own.
     #[inline]
     pub const fn is_vector(self) -> bool {
-        matches!(self, Gatherv | Scatterv | Allgatherv | Alltoallv | ReduceScatter)
+        matches!(
+            self,
+            Gatherv | Scatterv | Allgatherv | Alltoallv | ReduceScatter | NeighborAllgatherv | NeighborAlltoallv
+        )
     }
 
     /// Whether, in place, the result lies over the start of the input instead of in its own block's place.
@@ -125,15 +154,16 @@ impl Collective {
             Exscan => [Some(One), (!is_first).then_some(One)],
             Gather | Gatherv => [faces_root.then_some(One), is_root.then_some(Many)],
             Scatter | Scatterv => [is_root.then_some(Many), faces_root.then_some(One)],
-            Allgather | Allgatherv => [Some(One), Some(Many)],
-            Alltoall | Alltoallv => [Some(Many), Some(Many)],
+            Allgather | Allgatherv | NeighborAllgather | NeighborAllgatherv => [Some(One), Some(Many)],
+            Alltoall | Alltoallv | NeighborAlltoall | NeighborAlltoallv => [Some(Many), Some(Many)],
             ReduceScatterBlock | ReduceScatter => [Some(Many), Some(One)],
         }
     }
 
     /// Whether some counts are known only to the two ranks concerned, so that no choice may depend on them.
+    #[inline]
     pub const fn has_private_counts(self) -> bool {
-        matches!(self, Gatherv | Scatterv | Alltoallv)
+        matches!(self, Gatherv | Scatterv | Alltoallv) || self.is_neighbourhood()
     }
 }
 

@@ -3,10 +3,12 @@
 use crate::call::{ROOT_BYSTANDER, ROOT_SELF};
 use crate::signature::mix;
 use crate::{Error, Result};
-use allhands_coll::placement::Placement;
-use allhands_coll::shape::Rank;
+use allhands_coll::placement::{Neighbours, Placement};
+use allhands_coll::shape::{Collective, Rank};
 use allhands_transport::WorldRank;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// A list of world ranks. Most teams' are evenly spaced, and then take no memory for each.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,7 +19,7 @@ pub(crate) enum WorldRanks {
         step: u32,
         count: u32,
     },
-    Listed(Vec<WorldRank>),
+    Listed(Arc<[WorldRank]>),
 }
 
 impl WorldRanks {
@@ -28,7 +30,7 @@ impl WorldRanks {
             Some(first) if ranks.windows(2).all(|pair| step(pair) == first_step) => {
                 Self::Spaced { first: first.0, step: first_step, count: ranks.len() as u32 }
             }
-            _ => Self::Listed(ranks),
+            _ => Self::Listed(ranks.into()),
         }
     }
 
@@ -90,6 +92,43 @@ impl Members {
     #[inline]
     pub fn partners(&self) -> Range<Rank> {
         self.placement.groups(self.rank).map_or(0..self.placement.size(), |(_, other)| other)
+    }
+
+    /// The same ranks as a grid or a graph, on which this one has these neighbours.
+    pub fn with_neighbours(&self, neighbours: Neighbours) -> Arc<Self> {
+        let placement = self.placement.clone().with_neighbours(self.rank, [neighbours]);
+        Arc::new(Self { placement, world: self.world.clone(), ..*self })
+    }
+
+    /// This rank's neighbours, if the team is a grid or a graph.
+    #[inline]
+    pub fn neighbours(&self) -> Option<&Neighbours> {
+        self.placement.neighbours(self.rank)
+    }
+
+    /// The same, for a call that needs them.
+    #[inline]
+    pub fn require_neighbours(&self) -> Result<&Neighbours> {
+        self.neighbours().ok_or_else(|| Error::argument("the team has no neighbours; make a grid or a graph of it"))
+    }
+
+    /// How many blocks a collective's input and output have, where they hold many.
+    #[inline(always)]
+    pub fn blocks(&self, collective: Collective) -> Result<[usize; 2]> {
+        if !collective.is_neighbourhood() {
+            return Ok([self.partners().len(); 2]);
+        }
+        let neighbours = self.require_neighbours().map_err(|error| error.within(collective))?;
+        Ok([neighbours.destinations.len(), neighbours.sources.len()])
+    }
+
+    /// One number for all that this rank's plans depend on. Unlike `digest`, it may differ from rank to rank.
+    pub(crate) fn plans_digest(&self) -> u64 {
+        self.neighbours().map_or(self.digest, |neighbours| {
+            let mut hasher = DefaultHasher::new();
+            (self.digest, neighbours).hash(&mut hasher);
+            hasher.finish()
+        })
     }
 
     /// A node mate's index among this rank's node mates.

@@ -113,7 +113,7 @@ impl Signature {
 
     /// The collective, unless the signature is garbage.
     pub(crate) fn collective(self) -> Option<Collective> {
-        Collective::ALL.get(self.field(COLLECTIVE)).copied()
+        Collective::NUMBERED.get(self.field(COLLECTIVE)).copied()
     }
 }
 

@@ -58,6 +58,7 @@ impl Reference<'_> {
             ReduceScatterBlock | ReduceScatter => (many(true, &sent_to), one(true, &|| total(Some(rank)))),
             Scan => (one(true, &mine), one(true, &|| self.reduced(0..rank + 1, None))),
             Exscan => (one(true, &mine), one(rank > 0, &|| self.reduced(0..rank, None))),
+            _ => unreachable!("cases are drawn only for the collectives of the whole team"),
         }
     }
 

@@ -92,6 +92,22 @@ macro_rules! with_call {
                 let $call = Call::exscan($input, $output, Op::Sum);
                 $drive
             }
+            NeighborAllgather => {
+                let $call = Call::neighbor_allgather($input, $output);
+                $drive
+            }
+            NeighborAllgatherv => {
+                let $call = Call::neighbor_allgatherv($input, $output, counts);
+                $drive
+            }
+            NeighborAlltoall => {
+                let $call = Call::neighbor_alltoall($input, $output);
+                $drive
+            }
+            NeighborAlltoallv => {
+                let $call = Call::neighbor_alltoallv($input, counts, $output, counts);
+                $drive
+            }
         }
     }};
 }
@@ -150,10 +166,11 @@ fn value(rank: usize, index: usize, round: usize) -> f64 {
 
 impl<'a> Subject<'a> {
     pub(super) fn new(team: &'a Team, collective: Collective, form: Form, count: usize) -> Result<Self> {
+        let blocks = if collective.is_neighbourhood() { team.sources().len() } else { team.size() };
         let [input, output] = collective.buffers(true, true, false).map(|holds| match holds {
             None => Vec::new(),
             Some(Holds::One) => vec![0.0; count],
-            Some(Holds::Many) => vec![0.0; count * team.size()],
+            Some(Holds::Many) => vec![0.0; count * blocks],
         });
         let roots = match form {
             _ if !collective.is_rooted() => 1,
@@ -165,7 +182,7 @@ impl<'a> Subject<'a> {
             collective,
             form,
             count,
-            counts: vec![count; team.size()],
+            counts: vec![count; blocks],
             input,
             output,
             standing: Vec::new(),
@@ -226,6 +243,8 @@ impl<'a> Subject<'a> {
     pub(super) fn first_wrong(&mut self, root: usize, round: usize) -> Result<Option<usize>> {
         let (rank, size, count, collective) = (self.team.rank(), self.team.size(), self.count, self.collective);
         let sum = |ranks: usize, index| value(0, index, round) * ranks as f64 + (7 * ranks * (ranks - 1) / 2) as f64;
+        // The grid is periodic, so no neighbour is missing.
+        let sources: Vec<usize> = self.team.sources().into_iter().flatten().collect();
         let expected = |index: usize| match collective {
             Barrier | Bcast => value(root, index, round),
             Reduce | Allreduce => sum(size, index),
@@ -235,6 +254,10 @@ impl<'a> Subject<'a> {
             ReduceScatterBlock | ReduceScatter => sum(size, rank * count + index),
             Scan => sum(rank + 1, index),
             Exscan => sum(rank, index),
+            NeighborAllgather | NeighborAllgatherv => value(sources[index / count], index % count, round),
+            NeighborAlltoall | NeighborAlltoallv => {
+                value(sources[index / count], ((index / count) ^ 1) * count + index % count, round)
+            }
         };
         Ok((0..).zip(self.result(root)?).position(|(index, &element)| element != expected(index)))
     }

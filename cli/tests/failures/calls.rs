@@ -101,6 +101,7 @@ impl Prepared {
             ReduceScatterBlock | ReduceScatter => total(ranks, own * count + index),
             Scan => total(own + 1, index),
             Exscan => total(own, index),
+            _ => unreachable!("the scripts have only the collectives of the whole team"),
         };
         self.output.iter().enumerate().all(|(index, &found)| found == expected(index))
     }

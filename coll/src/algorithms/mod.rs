@@ -14,6 +14,7 @@ pub mod alltoall;
 pub mod barrier;
 pub mod bcast;
 pub mod gather;
+pub mod neighbourhood;
 pub mod reduce;
 pub mod reduce_scatter;
 pub mod scan;

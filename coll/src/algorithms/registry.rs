@@ -111,6 +111,12 @@ pub(super) fn algorithms(collective: Collective) -> &'static [Algorithm] {
             reduce_scatter::circulant::ALGORITHM,
             hierarchy::reduce_scatter::ALGORITHM,
         ],
+        NeighborAllgather | NeighborAllgatherv => &[
+            neighbourhood::allgather::ALGORITHM,
+        ],
+        NeighborAlltoall | NeighborAlltoallv => &[
+            neighbourhood::alltoall::ALGORITHM,
+        ],
         Scan | Exscan => &[
             scan::flat::ALGORITHM,
             scan::recursive_doubling::ALGORITHM,

@@ -53,7 +53,7 @@ impl Layout {
         for buffer in [Buffer::Input, Buffer::Output] {
             let first = self.sizes.len();
             let size = |block| specification.size(rank, buffer, block, |rank| team.member(rank).in_place);
-            self.sizes.extend((0..specification.blocks(team.parts())).map(size));
+            self.sizes.extend((0..specification.blocks(rank, team.parts())).map(size));
             self.buffers[rank as usize].push(first..self.sizes.len());
         }
         for (index, spans) in team.member(rank).program.scratch.iter().enumerate() {

@@ -1,7 +1,7 @@
 //! What each collective means, after the MPI standard. No algorithm shares code with this file.
 
 use super::fault::{Fault, Flaw};
-use crate::placement::Placement;
+use crate::placement::{Neighbours, Placement};
 use crate::schedule::Buffer;
 use crate::shape::Collective::*;
 use crate::shape::{Rank, Shape};
@@ -36,11 +36,36 @@ impl<'a> Specification<'a> {
         if placement.is_inter() && matches!(shape.collective, Scan | Exscan | ReduceScatter | ReduceScatterBlock) {
             return Err(Fault::new(Flaw::Form, format!("an inter-team has no {}", shape.collective)));
         }
+        if shape.collective.is_neighbourhood() && (0..placement.size()).any(|rank| placement.neighbours(rank).is_none())
+        {
+            return Err(Fault::new(Flaw::Form, format!("a {} needs every rank's neighbours", shape.collective)));
+        }
         Ok(Self { shape: *shape, placement })
     }
 
     pub(super) fn has_in_place(&self) -> bool {
-        !self.placement.is_inter() && !matches!(self.shape.collective, Barrier | Bcast)
+        let collective = self.shape.collective;
+        !self.placement.is_inter() && !matches!(collective, Barrier | Bcast) && !collective.is_neighbourhood()
+    }
+
+    fn neighbours(&self, rank: Rank) -> &Neighbours {
+        self.placement.neighbours(rank).expect("they have been checked")
+    }
+
+    /// The rank, and the block of its input, that fill a block of `rank`'s output in a neighbourhood collective.
+    fn origin(&self, rank: Rank, block: u32) -> Option<(Rank, u32)> {
+        let Neighbours { sources, coordinates, .. } = self.neighbours(rank);
+        let source = (*sources.get(block as usize)?)?;
+        let sent = match self.shape.collective {
+            NeighborAllgather | NeighborAllgatherv => 0,
+            // What comes from below was sent upwards along the same axis, and the other way round.
+            _ if coordinates.is_some() => block + 1 - 2 * (block % 2),
+            _ => {
+                let earlier = sources[..block as usize].iter().filter(|&&other| other == Some(source)).count();
+                (0..).zip(&self.neighbours(source).destinations).filter(|edge| *edge.1 == Some(rank)).nth(earlier)?.0
+            }
+        };
+        Some((source, sent))
     }
 
     /// The ranks with which `rank` exchanges: the whole team, or the other group.
@@ -59,10 +84,13 @@ impl<'a> Specification<'a> {
         Shape { root: wrong.unwrap_or(self.shape.root), ..self.shape }
     }
 
-    /// How many block numbers the caller's buffers have.
-    pub(super) fn blocks(&self, parts: u32) -> u32 {
+    /// How many block numbers `rank`'s buffers have.
+    pub(super) fn blocks(&self, rank: Rank, parts: u32) -> u32 {
         match self.shape.collective {
             Barrier => 0,
+            collective if collective.is_neighbourhood() => {
+                self.input(rank, parts).end.max(self.output(rank, parts).end)
+            }
             collective if collective.is_elementwise() => parts,
             _ => self.placement.size(),
         }
@@ -79,6 +107,8 @@ impl<'a> Specification<'a> {
             Allgather | Allgatherv => rank..rank + 1,
             Scatter | Scatterv if is_root => self.partners(rank),
             Alltoall | Alltoallv | ReduceScatter | ReduceScatterBlock => self.partners(rank),
+            NeighborAllgather | NeighborAllgatherv => 0..1,
+            NeighborAlltoall | NeighborAlltoallv => 0..self.neighbours(rank).destinations.len() as u32,
             _ => 0..0,
         }
     }
@@ -95,6 +125,7 @@ impl<'a> Specification<'a> {
             Allgather | Allgatherv | Alltoall | Alltoallv => self.partners(rank),
             Scatter | Scatterv if faces_root => rank..rank + 1,
             ReduceScatter | ReduceScatterBlock => rank..rank + 1,
+            collective if collective.is_neighbourhood() => 0..self.neighbours(rank).sources.len() as u32,
             _ => 0..0,
         }
     }
@@ -117,8 +148,8 @@ impl<'a> Specification<'a> {
         }
     }
 
-    /// What a block of `rank`'s output must hold in the end.
-    pub(super) fn wanted(&self, rank: Rank, block: u32) -> Wanted {
+    /// What a block of `rank`'s output must hold in the end, unless it is a missing neighbour's.
+    pub(super) fn wanted(&self, rank: Rank, block: u32) -> Option<Wanted> {
         let (ranks, block) = match self.shape.collective {
             Barrier => unreachable!("a barrier has no output"),
             Bcast | Scatter | Scatterv => (self.shape.root..self.shape.root + 1, block),
@@ -127,13 +158,17 @@ impl<'a> Specification<'a> {
             Reduce | Allreduce | ReduceScatter | ReduceScatterBlock => (self.partners(rank), block),
             Scan => (0..rank + 1, block),
             Exscan => (0..rank, block),
+            NeighborAllgather | NeighborAllgatherv | NeighborAlltoall | NeighborAlltoallv => {
+                self.origin(rank, block).map(|(source, sent)| (source..source + 1, sent))?
+            }
         };
-        Wanted { ranks, block }
+        Some(Wanted { ranks, block })
     }
 
     /// Whether the caller gives displacements, so that neighbouring blocks need not be neighbours in memory.
     pub(super) fn is_displaced(&self) -> bool {
         matches!(self.shape.collective, Gatherv | Scatterv | Allgatherv | Alltoallv)
+            || self.shape.collective.is_neighbourhood()
     }
 
     /// The size of a block of the caller's buffers, if `rank` knows it.
@@ -157,6 +192,11 @@ impl<'a> Specification<'a> {
             // Whoever works in place sends each peer as much as it receives from it.
             Alltoallv if in_place(rank) || in_place(block) => Some(Size(rank.min(block), rank.max(block))),
             Alltoallv => is_partner.then_some(Size(sender, receiver)),
+            // Only the two ends of an edge agree on a size, so a missing neighbour's block has none and cannot be written.
+            NeighborAllgather | NeighborAllgatherv | NeighborAlltoall | NeighborAlltoallv => match is_input {
+                true => Some(Size(rank, block)),
+                false => self.origin(rank, block).map(|(source, sent)| Size(source, sent)),
+            },
         }
     }
 }

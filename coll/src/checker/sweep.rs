@@ -5,7 +5,7 @@
 
 use super::{Fault, check_variant};
 use crate::algorithms::{Variant, variants};
-use crate::placement::{Placement, Seat};
+use crate::placement::{Axis, Neighbours, Placement, Seat};
 use crate::shape::{Collective, Mode, Order, Shape};
 use fastrand::Rng;
 use std::fmt;
@@ -40,6 +40,9 @@ impl fmt::Display for Failure {
         if let Some((first, _)) = placement.groups(0) {
             write!(formatter, "{} in the first group; ", first.len())?;
         }
+        for (rank, it) in (0..placement.size()).filter_map(|rank| Some((rank, placement.neighbours(rank)?))) {
+            write!(formatter, "rank {rank} from {:?} to {:?}; ", it.sources, it.destinations)?;
+        }
         write!(formatter, "seats as node.package.cache:")?;
         for Seat { node, package, cache } in (0..placement.size()).map(|rank| placement.seat(rank)) {
             write!(formatter, " {node}.{package}.{cache}")?;
@@ -52,8 +55,9 @@ impl fmt::Display for Failure {
 pub fn algorithms() -> Vec<(Collective, &'static str)> {
     let pair = Placement::of_nodes([0, 1]);
     let kinds = [pair.clone(), pair.with_first_group(1)];
-    let all =
-        Collective::ALL.into_iter().flat_map(|collective| kinds.iter().map(move |kind| variants(collective, kind)));
+    let all = Collective::NUMBERED
+        .into_iter()
+        .flat_map(|collective| kinds.iter().map(move |kind| variants(collective, kind)));
     let mut names: Vec<_> = all.flatten().map(|variant| (variant.collective(), variant.name())).collect();
     names.dedup();
     names
@@ -78,7 +82,44 @@ pub fn random_placement(ranks: u32, random: &mut Rng) -> Placement {
     }))
 }
 
-fn placements(ranks: u32, random: &mut Rng) -> Vec<Placement> {
+/// The axes of a grid of `ranks`. Some have one rank or two, where the two neighbours are the same.
+pub fn random_grid(mut ranks: u32, random: &mut Rng) -> Vec<Axis> {
+    let mut sizes = Vec::new();
+    for _ in 0..random.u8(..3) {
+        let divisors: Vec<u32> = (1..=ranks).filter(|&size| ranks.is_multiple_of(size)).collect();
+        sizes.extend(random.choice(divisors).inspect(|size| ranks /= size));
+    }
+    sizes.into_iter().chain([ranks]).map(|size| Axis { size, is_periodic: random.u8(..3) > 0 }).collect()
+}
+
+/// Every rank's neighbours on a graph with repeated edges, edges from a rank to itself, and perhaps ranks with none.
+pub fn random_graph(ranks: u32, random: &mut Rng) -> Vec<Neighbours> {
+    let mut lists = vec![[Vec::new(), Vec::new()]; ranks as usize];
+    for _ in 0..random.u32(1..=3 * ranks) {
+        let (from, to) = (random.u32(..ranks), random.u32(..ranks));
+        for _ in 0..[1, 1, 2, 3][random.usize(..4)] {
+            lists[from as usize][1].push(Some(to));
+            lists[to as usize][0].push(Some(from));
+        }
+    }
+    lists.iter_mut().flatten().for_each(|list| random.shuffle(list));
+    lists.into_iter().map(|[sources, destinations]| Neighbours::on_graph(sources.into(), destinations.into())).collect()
+}
+
+/// Each placement as two grids and two graphs.
+fn with_neighbours(placements: &[Placement], ranks: u32, random: &mut Rng) -> Vec<Placement> {
+    let mut all = Vec::new();
+    for placement in placements.iter().chain(placements) {
+        let axes = random_grid(ranks, random);
+        let grid = (0..ranks).map(|rank| Neighbours::on_grid(&axes, rank)).collect();
+        all.extend(
+            [grid, random_graph(ranks, random)].map(|neighbours| placement.clone().with_neighbours(0, neighbours)),
+        );
+    }
+    all
+}
+
+fn placements(collective: Collective, ranks: u32, random: &mut Rng) -> Vec<Placement> {
     let of_nodes = |node: &dyn Fn(u32) -> u32| Placement::of_nodes((0..ranks).map(node));
     let (per_node, nodes) = (random.u32(2..=(ranks / 2).max(2)), random.u32(2..=(ranks / 3).max(2)));
     let two_sockets = |rank| Seat { node: rank / 8, package: rank / 4 % 2, cache: rank / 2 % 4 };
@@ -90,6 +131,9 @@ fn placements(ranks: u32, random: &mut Rng) -> Vec<Placement> {
         Placement::new((0..ranks).map(two_sockets)),
         random_placement(ranks, random),
     ];
+    if collective.is_neighbourhood() {
+        return with_neighbours(&placements, ranks, random);
+    }
     let splits: Vec<u32> = if ranks <= EXHAUSTIVE_RANKS { (1..ranks).collect() } else { vec![1, random.u32(2..ranks)] };
     for (kind, split) in (0..placements.len()).flat_map(|kind| splits.iter().map(move |&split| (kind, split))) {
         placements.push(placements[kind].clone().with_first_group(split));
@@ -114,7 +158,7 @@ pub fn shapes(collective: Collective, ranks: u32) -> Vec<Shape> {
 /// Checks one of the [`algorithms`] at one rank count, and returns the number of cases.
 pub fn check_algorithm(collective: Collective, name: &str, ranks: u32) -> Result<u64, Box<Failure>> {
     let mut random = Rng::with_seed(u64::from(ranks) << 8 | collective as u64);
-    let (mut placements, mut shapes) = (placements(ranks, &mut random), shapes(collective, ranks));
+    let (mut placements, mut shapes) = (placements(collective, ranks, &mut random), shapes(collective, ranks));
     let named =
         |placement: &Placement| variants(collective, placement).into_iter().filter(|known| known.name() == name);
     placements.retain(|placement| named(placement).next().is_some());

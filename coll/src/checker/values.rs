@@ -141,7 +141,8 @@ pub(super) fn check(team: &Team, layout: &Layout, order: &[Id]) -> Result<(), Fa
     let mut counted = HashSet::new();
     for rank in team.ranks() {
         for block in specification.output(rank, parts) {
-            let (place, wanted) = (cell(rank, Buffer::Output, block), specification.wanted(rank, block));
+            let Some(wanted) = specification.wanted(rank, block) else { continue };
+            let place = cell(rank, Buffer::Output, block);
             let value = cells[place];
             let mut is_complete =
                 || !counted.insert((value, wanted.ranks.clone(), wanted.block)) || values.has_each_once(value, &wanted);

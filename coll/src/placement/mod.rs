@@ -1,9 +1,11 @@
 //! Where a team's ranks sit.
 
 mod hierarchy;
+mod neighbours;
 mod seating;
 
 pub use hierarchy::{Hierarchy, Tier};
+pub use neighbours::{Axis, Dispute, Neighbours};
 
 use crate::shape::Rank;
 use seating::Seating;
@@ -29,13 +31,15 @@ pub struct Placement {
     seating: Arc<Seating>,
     size: u32,
     first_group: Option<u32>,
+    /// A rank, and the neighbours of the ranks from it on, as far as they are known here.
+    neighbours: Option<(Rank, Arc<[Neighbours]>)>,
 }
 
 impl Placement {
     /// Seats in rank order. Nodes are renumbered from zero in the order of their lowest ranks.
     pub fn new(seats: impl IntoIterator<Item = Seat>) -> Self {
         let seating = Seating::shared(seats.into_iter().collect());
-        Self { size: seating.seats.len() as u32, seating, first_group: None }
+        Self { size: seating.seats.len() as u32, seating, first_group: None, neighbours: None }
     }
 
     /// A number that only placements seated alike have in common, within one process.
@@ -51,6 +55,18 @@ impl Placement {
     /// Makes this an inter-team whose first group is the ranks below `size`.
     pub fn with_first_group(self, size: u32) -> Self {
         Self { first_group: Some(size), ..self }
+    }
+
+    /// Makes this a grid or a graph, given the neighbours of the ranks from `first` on. A rank knows only its own.
+    pub fn with_neighbours(self, first: Rank, neighbours: impl Into<Arc<[Neighbours]>>) -> Self {
+        Self { neighbours: Some((first, neighbours.into())), ..self }
+    }
+
+    /// A rank's neighbours, if the team is a grid or a graph and they are known here.
+    #[inline]
+    pub fn neighbours(&self, rank: Rank) -> Option<&Neighbours> {
+        let (first, known) = self.neighbours.as_ref()?;
+        known.get(rank.wrapping_sub(*first) as usize)
     }
 
     /// The number of ranks, in both groups of an inter-team.

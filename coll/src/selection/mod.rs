@@ -43,6 +43,9 @@ pub const MIN_PULL: usize = 16 << 10;
 /// The scratch that the engine grants a call.
 pub const MAX_SCRATCH: u64 = 4 << 20;
 
+/// The pieces of a neighbourhood collective.
+const NEIGHBOURHOOD_CHUNK: usize = 16 << 10;
+
 /// Assumed: a user's operator needs a copy of one operand, and is a loop over single elements where a kernel has vectors.
 const USER_OPERATOR_SLOWDOWN: f64 = 6.0;
 
@@ -126,6 +129,9 @@ impl Selector {
         let Shape { collective, order, .. } = *shape;
         let forced = self.forced.iter().find(|forced| forced.0 == collective).map(|forced| forced.1);
         let wish = self.policy.wish(shape, placement, bytes, forced)?;
+        if collective.is_neighbourhood() {
+            return Ok(self.along_edges(collective, placement, wish));
+        }
         let shape = Shape { order, ..Shape::new(collective) };
         let question = Question { collective, order, size_class: bytes.map(size_class), wish, has_user_operator };
         let search = || {
@@ -141,6 +147,19 @@ impl Selector {
         match choices.get(&question) {
             Some(&choice) => Ok(choice),
             None => search().inspect(|&choice| _ = choices.insert(question, choice)),
+        }
+    }
+
+    /// A rank knows only its own edges and counts, so nothing is priced. Pieces are short enough for a ring to hold
+    /// one for each of several neighbours, unless the network makes every piece dear.
+    fn along_edges(&self, collective: Collective, placement: &Placement, wish: wish::Wish) -> Choice {
+        let is_tcp = placement.nodes().len() > 1
+            && Fabric::of_transport(self.conditions.network.as_deref().unwrap_or_default()).name == "tcp";
+        Choice {
+            variant: wish.variant.unwrap_or_else(|| crate::algorithms::variants(collective, placement)[0]),
+            chunk: wish.chunk.unwrap_or(if is_tcp { MAX_CHUNK } else { NEIGHBOURHOOD_CHUNK }),
+            pull: wish.pull.unwrap_or(false),
+            is_pull_wished: wish.pull.is_some(),
         }
     }
 }

@@ -2,5 +2,6 @@
 
 mod hierarchy;
 mod mutants;
+mod neighbourhood;
 mod overlay;
 mod registry;

@@ -49,7 +49,7 @@ impl Engine {
 
     /// Counts one more channel in the group of these members, and returns that group.
     pub(super) fn join_group(&mut self, members: &Arc<Members>) -> usize {
-        let known = self.shared_groups.get(&members.digest).copied();
+        let known = self.shared_groups.get(&members.plans_digest()).copied();
         let group = known.unwrap_or_else(|| self.add_group(members, false));
         self.groups[group].channels += 1;
         if self.groups[group].channels == 1 {
@@ -67,7 +67,7 @@ impl Engine {
             self.unused_groups.push_back(index);
             if self.unused_groups.len() > UNUSED_GROUPS {
                 let oldest = self.groups.remove(self.unused_groups.pop_front().expect("there are many"));
-                self.shared_groups.remove(&oldest.planner.members.digest);
+                self.shared_groups.remove(&oldest.planner.members.plans_digest());
             }
         }
     }
@@ -82,7 +82,7 @@ impl Engine {
         let own = members.mate(members.rank) as usize;
         let group = self.groups.insert(Group { planner, mates, own, channels: is_private.into(), is_private });
         if !is_private {
-            self.shared_groups.insert(members.digest, group);
+            self.shared_groups.insert(members.plans_digest(), group);
         }
         group
     }

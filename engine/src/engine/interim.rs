@@ -23,7 +23,7 @@ pub(super) struct Totals {
     rank: WorldRank,
     /// A forked child has a copy of these, and must not report them.
     process: u32,
-    collectives: [[AtomicU64; 2]; Collective::ALL.len()],
+    collectives: [[AtomicU64; 2]; Collective::NUMBERED.len()],
     activities: [[AtomicU64; 2]; Activity::NAMES.len()],
 }
 
@@ -47,7 +47,7 @@ impl Totals {
 
     pub(super) fn write(&self, text: &mut dyn Write) -> fmt::Result {
         writeln!(text, "allhands: on rank {:<12} {:>12} {:>12} {:>14}", self.rank.0, "calls", "seconds", "mean us")?;
-        let collectives = Collective::ALL.iter().map(|collective| collective.name()).zip(&self.collectives);
+        let collectives = Collective::NUMBERED.iter().map(|collective| collective.name()).zip(&self.collectives);
         for (name, row) in collectives.chain(Activity::NAMES.iter().copied().zip(&self.activities)) {
             let [calls, nanoseconds] = row.each_ref().map(|it| it.load(Relaxed));
             if calls > 0 {

@@ -1,6 +1,6 @@
 //! From a program over blocks to instructions over marks.
 
-use super::marks::{Recipe, Sum, sums_of};
+use super::marks::{Listing, Recipe, Sum, sums_of};
 use super::size::Sides;
 use super::{Far, Instruction, Local, Lowered, Mark, Operands, Source, Target};
 use crate::members::Members;
@@ -16,6 +16,7 @@ struct Lowering<'a> {
     members: &'a Members,
     sides: Sides,
     is_listed: bool,
+    width: usize,
     /// The marks so far, in order and by what they stand for.
     boundaries: Vec<u32>,
     sums: Vec<Sum>,
@@ -27,11 +28,13 @@ struct Lowering<'a> {
 
 pub(super) fn lower(program: Program, members: &Members, sides: Sides, is_listed: bool) -> Lowered {
     let (boundaries, sums, boundary_marks, scratch_marks, runs) = Default::default();
+    let width = Listing::of(sides.collective, members).width;
     let mut lowering = Lowering {
         program: &program,
         members,
         sides,
         is_listed,
+        width,
         boundaries,
         sums,
         boundary_marks,
@@ -45,7 +48,7 @@ pub(super) fn lower(program: Program, members: &Members, sides: Sides, is_listed
     }
 
     let Lowering { boundaries, mut sums, .. } = lowering;
-    let given = if is_listed { sums_of(2, members.size()) } else { 1 };
+    let given = if is_listed { sums_of(2, width) } else { 1 };
     let settle =
         |mark: &mut Mark| *mark = mark.checked_sub(SCRATCH).map_or(*mark, |it| it + (given + boundaries.len()) as Mark);
     sums.iter_mut().for_each(|sum| settle(&mut sum.base));
@@ -153,7 +156,7 @@ impl Lowering<'_> {
             _ if span.blocks == 0 => [0, 0],
             Buffer::Scratch(buffer) => ends.map(|block| self.in_scratch(buffer, block)),
             buffer if self.is_listed => {
-                let sums = sums_of(self.sides.sizes_of(buffer == Buffer::Output), self.members.size());
+                let sums = sums_of(self.sides.sizes_of(buffer == Buffer::Output), self.width);
                 ends.map(|block| sums as Mark + block)
             }
             _ if self.sides.collective.is_elementwise() => ends.map(|part| self.boundary(part)),
@@ -170,9 +173,7 @@ impl Lowering<'_> {
         let offset = match self.sides.holds[buffer] {
             _ if span.blocks == 0 => 0,
             _ if self.sides.collective.is_elementwise() => self.boundary(span.start),
-            Some(Holds::Many) if self.is_listed => {
-                (sums_of(buffer, self.members.size()) + self.members.size() + 1) as Mark + span.start
-            }
+            Some(Holds::Many) if self.is_listed => (sums_of(buffer, self.width) + self.width + 1) as Mark + span.start,
             Some(Holds::Many) => self.boundary(span.start.saturating_sub(self.members.partners().start)),
             Some(Holds::One) | None => 0,
         };

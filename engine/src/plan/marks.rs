@@ -8,11 +8,38 @@
 //! - A mark of scratch is an earlier mark plus the length of some of the caller's blocks.
 
 use super::Mark;
+use crate::members::Members;
+use allhands_coll::shape::{Collective, Collective::*};
+use std::ops::Range;
 
-/// Where the running sums of a buffer's listed blocks start, for a team of `ranks`. Their starts follow.
+/// How a call's blocks are numbered in its table.
+pub(super) struct Listing {
+    /// How many numbers there are: the team's ranks, or as many as this rank has neighbours.
+    pub(super) width: usize,
+    /// Those that the input and the output have, where they hold many.
+    pub(super) blocks: [Range<u32>; 2],
+}
+
+impl Listing {
+    #[inline(always)]
+    pub(super) fn by_rank(members: &Members) -> Self {
+        Self { width: members.size(), blocks: [members.partners(), members.partners()] }
+    }
+
+    pub(super) fn of(collective: Collective, members: &Members) -> Self {
+        let Some(neighbours) = members.neighbours().filter(|_| collective.is_neighbourhood()) else {
+            return Self::by_rank(members);
+        };
+        let is_gather = matches!(collective, NeighborAllgather | NeighborAllgatherv);
+        let (sent, received) = (if is_gather { 1 } else { neighbours.destinations.len() }, neighbours.sources.len());
+        Self { width: sent.max(received), blocks: [0..sent as u32, 0..received as u32] }
+    }
+}
+
+/// Where the running sums of a buffer's listed blocks start, in a listing of this `width`. Their starts follow.
 #[inline(always)]
-pub(super) fn sums_of(buffer: usize, ranks: usize) -> usize {
-    1 + buffer * (2 * ranks + 1)
+pub(super) fn sums_of(buffer: usize, width: usize) -> usize {
+    1 + buffer * (2 * width + 1)
 }
 
 /// The mark `base`, plus the distance between two others.

@@ -9,6 +9,7 @@
 
 mod lower;
 mod marks;
+mod neighbourhood;
 mod planner;
 mod run;
 mod size;

@@ -1,6 +1,7 @@
 //! Making the plans of the teams that have the same ranks, and finding them again.
 
 use super::lower::lower;
+use super::marks::Listing;
 use super::size::{Sides, Size};
 use super::{Lowered, Plan, Ways};
 use crate::call::{Call, ROOT_BYSTANDER, Reduction};
@@ -141,14 +142,15 @@ impl Planner {
         let algorithm = mix(mix(choice.variant.digest(), chunk as u64), grain as u64);
         let signature = Signature::new(asked, knows_root, builtin, algorithm);
         let may_pull = self.can_pull && !collective.reduces();
-        let count_of = |holds| if holds == Holds::Many { members.partners().len() } else { 1 };
+        let listing = Listing::of(collective, &members);
+        let count_of = |buffer: usize, holds| if holds == Holds::Many { listing.blocks[buffer].len() } else { 1 };
         let plan = Rc::new(Plan {
             ways: ways(&choice, &lowered, known, may_pull, config),
             may_pull,
             lowered,
             choice,
             sides,
-            blocks: sides.holds.map(|holds| holds.map_or(0, count_of)),
+            blocks: [0, 1].map(|buffer| sides.holds[buffer].map_or(0, |holds| count_of(buffer, holds))),
             signature: Signature { size: if shares_size { 0 } else { UNSHARED }, ..signature },
             head_digest: signature.head_digest(is_inter),
             kernel,

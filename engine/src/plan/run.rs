@@ -1,6 +1,6 @@
 //! A plan bound to one call's counts and buffers.
 
-use super::marks::sums_of;
+use super::marks::{Listing, sums_of};
 use super::size::{Size, listed_blocks};
 use super::{Instruction, Mark, Plan};
 use crate::call::{Call, Memory, Reduction, UserOperator};
@@ -225,7 +225,11 @@ fn examine(plan: &Plan, call: &Call, needs: [usize; 2], listed: Option<&[usize]>
             let offset = call.patterns[buffer].map_or(Some(0), |pattern| pattern.adjacent(1));
             offset.map(|offset| memory[buffer].start.wrapping_offset(offset))
         };
-        return if !needs.contains(&0) && listed.is_none() && first(0) == first(1) { Err(overlap()) } else { Ok(()) };
+        return if !needs.contains(&0) && listed.is_none() && first(0) == first(1) {
+            Err(overlap(plan))
+        } else {
+            Ok(())
+        };
     }
 
     // Displaced blocks of one buffer may rightly lie in the gaps of the other.
@@ -234,7 +238,7 @@ fn examine(plan: &Plan, call: &Call, needs: [usize; 2], listed: Option<&[usize]>
         let at = |offset: usize| memory[buffer].start.addr().saturating_add(offset);
         let mut add = |block: Range<usize>| blocks.push((at(block.start), at(block.end), buffer));
         match listed.filter(|_| plan.sides.sizes_of(buffer == 1) == buffer) {
-            Some(marks) => listed_blocks(marks, buffer, members.size(), members.partners()).for_each(add),
+            Some(marks) => listed_blocks(marks, buffer, &Listing::of(plan.sides.collective, members)).for_each(add),
             None => add(0..needs[buffer]),
         }
     }
@@ -242,13 +246,14 @@ fn examine(plan: &Plan, call: &Call, needs: [usize; 2], listed: Option<&[usize]>
     let mut reach = [0; 2];
     for (start, end, buffer) in blocks {
         if start < reach[1 - buffer] {
-            return Err(overlap());
+            return Err(overlap(plan));
         }
         reach[buffer] = reach[buffer].max(end);
     }
     Ok(())
 }
 
-fn overlap() -> Error {
-    Error::argument("the input and the output overlap; separate them, or work in place")
+fn overlap(plan: &Plan) -> Error {
+    let other_mend = if plan.sides.collective.is_neighbourhood() { "" } else { ", or work in place" };
+    Error::argument(format_args!("the input and the output overlap; separate them{other_mend}"))
 }

@@ -1,6 +1,7 @@
 //! Checking a call's counts, and measuring it.
 
-use super::marks::sums_of;
+use super::marks::{Listing, sums_of};
+use super::neighbourhood;
 use crate::call::{Blocks, Call, Irregular};
 use crate::members::Members;
 use crate::signature::mix;
@@ -31,7 +32,9 @@ impl Sides {
         let (is_root, faces_root) = (root == members.rank, members.partners().contains(&root));
         let mut holds = collective.buffers(is_root, faces_root, members.rank == 0 && !call.in_place);
         let in_place = call.in_place && !matches!(collective, Barrier | Bcast);
-        if in_place && members.placement.is_inter() {
+        if collective.is_neighbourhood() {
+            holds = neighbourhood::neighbours(call, members).map(|_| [Some(Holds::Many); 2])?;
+        } else if in_place && members.placement.is_inter() {
             return Err(Error::argument("an inter-team cannot work in place; give an input and an output"));
         } else if in_place && collective.is_rooted() && !is_root {
             return Err(Error::argument("only the root may work in place; give the other ranks their own buffer"));
@@ -74,7 +77,10 @@ impl Size {
 
     #[inline(never)]
     fn of_any(call: &Call, members: &Members, marks: &mut Vec<usize>) -> Result<Self> {
-        let (sides, partners, ranks) = (Sides::new(call, members)?, members.partners(), members.size());
+        if call.shape.collective.is_neighbourhood() {
+            return neighbourhood::size_of(call, members, marks);
+        }
+        let (sides, listing, ranks) = (Sides::new(call, members)?, Listing::by_rank(members), members.size());
         let (collective, is_inter) = (sides.collective, members.placement.is_inter());
         let equal = Irregular { input: Blocks::Equal(call.count), output: Blocks::Equal(call.count) };
         let Irregular { input, output } = call.irregular.unwrap_or(&equal);
@@ -91,10 +97,10 @@ impl Size {
             // The result is as long as this rank's block of the input.
             output_holds = None;
         }
-        let input = measure::<0>(call, holds[0], input, is_listed, members, marks)?;
-        let output = measure::<1>(call, output_holds, output, is_listed, members, marks)?;
+        let input = measure::<0>(call, holds[0], input, is_listed, (members.rank, &listing), &[], marks)?;
+        let output = measure::<1>(call, output_holds, output, is_listed, (members.rank, &listing), &[], marks)?;
         if !output.ascends {
-            refuse_overlap(marks, ranks, &partners)?;
+            refuse_overlap(marks, &listing, "ranks")?;
         }
         if let (Some(sent), Some(received)) = (input.own, output.own)
             && sent != received
@@ -145,43 +151,42 @@ fn columns<'a>(
 }
 
 /// The listed blocks of a buffer that are not empty.
-pub(super) fn listed_blocks(
-    marks: &[usize],
-    buffer: usize,
-    ranks: usize,
-    partners: Range<Rank>,
-) -> impl Iterator<Item = Range<usize>> {
-    partners.map(move |rank| listed_block(marks, buffer, ranks, rank as usize)).filter(|block| !block.is_empty())
+pub(super) fn listed_blocks(marks: &[usize], buffer: usize, listing: &Listing) -> impl Iterator<Item = Range<usize>> {
+    let (width, blocks) = (listing.width, listing.blocks[buffer].clone());
+    blocks.map(move |block| listed_block(marks, buffer, width, block as usize)).filter(|block| !block.is_empty())
 }
 
-fn listed_block(marks: &[usize], buffer: usize, ranks: usize, rank: usize) -> Range<usize> {
+pub(super) fn listed_block(marks: &[usize], buffer: usize, ranks: usize, rank: usize) -> Range<usize> {
     let (sums, starts) = marks[sums_of(buffer, ranks)..].split_at(ranks + 1);
     starts[rank]..starts[rank] + (sums[rank + 1] - sums[rank])
 }
 
 /// What one buffer's counts come to, in bytes.
-struct Measure {
-    largest: usize,
+pub(super) struct Measure {
+    pub(super) largest: usize,
     /// This rank's own block, if the buffer exists.
     own: Option<usize>,
     /// The end of the block that ends last.
-    reach: usize,
+    pub(super) reach: usize,
     /// Of its listed blocks: whether each starts where the earlier ones have ended or later, and their lengths' digest.
-    ascends: bool,
+    pub(super) ascends: bool,
     digest: u64,
 }
 
-/// Measures the input or the output, and lists its blocks if it holds many and the call `is_listed`.
+/// Measures the input or the output, and lists its blocks if it holds many and the call `is_listed`. A displaced block
+/// that `neighbours` has as missing is empty, whatever its count.
 #[inline(always)]
-fn measure<const BUFFER: usize>(
+pub(super) fn measure<const BUFFER: usize>(
     call: &Call,
     holds: Option<Holds>,
     blocks: &Blocks,
     is_listed: bool,
-    members: &Members,
+    (own, listing): (Rank, &Listing),
+    neighbours: &[Option<Rank>],
     marks: &mut [usize],
 ) -> Result<Measure> {
-    let (collective, element_bytes, partners) = (call.shape.collective, call.element_bytes, members.partners());
+    let (collective, element_bytes, partners) =
+        (call.shape.collective, call.element_bytes, listing.blocks[BUFFER].clone());
     match (holds, *blocks) {
         (None, _) => Ok(Measure { largest: 0, own: None, reach: 0, ascends: true, digest: 0 }),
         (Some(holds), Blocks::Equal(count)) => {
@@ -189,7 +194,7 @@ fn measure<const BUFFER: usize>(
             let reach = if holds == Holds::Many { product(partners.len(), bytes)? } else { bytes };
             let is_listed = is_listed && holds == Holds::Many;
             let digest =
-                if is_listed { list_equal(columns(marks, BUFFER, members.size(), &partners), bytes) } else { 0 };
+                if is_listed { list_equal(columns(marks, BUFFER, listing.width, &partners), bytes) } else { 0 };
             Ok(Measure { largest: bytes, own: Some(bytes), reach, ascends: true, digest })
         }
         (Some(Holds::Many), Blocks::Each { counts, displacements })
@@ -197,11 +202,12 @@ fn measure<const BUFFER: usize>(
                 && counts.len() == partners.len()
                 && displacements.is_none_or(|it| it.len() == counts.len() && collective != ReduceScatter) =>
         {
-            let (sums, starts) = columns(marks, BUFFER, members.size(), &partners);
+            let (sums, starts) = columns(marks, BUFFER, listing.width, &partners);
             // In elements. The products may wrap, but then so does the one that is checked at the end.
             let (mut total, mut largest, mut reach, mut ascends, mut digest) = (0usize, 0, 0, true, 0);
             sums[0] = 0;
             for (rank, ((&count, sum), start)) in counts.iter().zip(&mut sums[1..]).zip(starts).enumerate() {
+                let count = if displacements.is_some() && neighbours.get(rank) == Some(&None) { 0 } else { count };
                 let first = if count == 0 { reach } else { displacements.map_or(total, |it| it[rank]) };
                 ascends &= first >= reach;
                 (total, largest) = (total.saturating_add(count), largest.max(count));
@@ -210,7 +216,7 @@ fn measure<const BUFFER: usize>(
                 digest = add_to_digest(digest, rank, *sum);
             }
             product(total.max(reach), element_bytes)?;
-            let own = counts.get(members.rank as usize).map(|count| count * element_bytes);
+            let own = counts.get(own as usize).map(|count| count.wrapping_mul(element_bytes));
             Ok(Measure { largest: largest * element_bytes, own, reach: reach * element_bytes, ascends, digest })
         }
         (Some(holds), _) => Err(wrong_counts(BUFFER, collective, holds, blocks, partners.len())),
@@ -241,12 +247,14 @@ fn wrong_counts(buffer: usize, collective: Collective, holds: Holds, blocks: &Bl
             .map_or(("counts", counts.len()), |it| ("displacements", it.len())),
         _ => return Error::argument(format_args!("the {name} takes one count, not one for each rank")),
     };
-    Error::argument(format_args!("the {name} has {given} {what}; give one for each of {ranks} ranks"))
+    let owners = if collective.is_neighbourhood() { ["destinations", "sources"][buffer] } else { "ranks" };
+    Error::argument(format_args!("the {name} has {given} {what}; give one for each of {ranks} {owners}"))
 }
 
 /// Sorts the output's blocks in the spare end of the table, which spares an allocation.
 #[cold]
-fn refuse_overlap(marks: &mut Vec<usize>, ranks: usize, partners: &Range<Rank>) -> Result<()> {
+pub(super) fn refuse_overlap(marks: &mut Vec<usize>, listing: &Listing, owners: &str) -> Result<()> {
+    let (ranks, partners) = (listing.width, &listing.blocks[1]);
     marks.resize(marks.len().max(sums_of(2, ranks) + ranks), 0);
     let (marks, order) = marks.split_at_mut(sums_of(2, ranks));
     let block = |rank: &usize| listed_block(marks, 1, ranks, *rank);
@@ -257,7 +265,7 @@ fn refuse_overlap(marks: &mut Vec<usize>, ranks: usize, partners: &Range<Rank>) 
         return Ok(());
     };
     let [one, other] = [pair[0], pair[1]].map(|rank| rank - partners.start as usize);
-    let cause = format!("the output blocks of ranks {one} and {other} overlap; mend their counts or displacements");
+    let cause = format!("the output blocks of {owners} {one} and {other} overlap; mend their counts or displacements");
     Err(Error::argument(cause))
 }
 

@@ -106,7 +106,7 @@ impl Team {
     }
 
     /// One more than this rank's world rank if it `joins` a new team and has no room for one, and otherwise zero.
-    fn fullness(&self, joins: bool) -> Result<u64> {
+    pub(super) fn fullness(&self, joins: bool) -> Result<u64> {
         let is_full = joins && !self.runtime().try_with(|engine| Ok(engine.has_room()))?;
         Ok(if is_full { u64::from(self.members().world_rank(self.members().rank).0) + 1 } else { 0 })
     }
@@ -133,7 +133,7 @@ impl Team {
 }
 
 /// A rank that could not open a new team would leave its other members waiting, so none of them opens it.
-fn refuse_if_full(fullness: u64) -> Result<()> {
+pub(super) fn refuse_if_full(fullness: u64) -> Result<()> {
     let Some(rank) = fullness.checked_sub(1) else { return Ok(()) };
     let cause = format!("world rank {rank} has as many teams, windows and persistent calls as it may");
     Err(Error::new(ErrorKind::Setting, cause + "; free some or raise ALLHANDS_MAX_TEAMS"))

@@ -3,12 +3,14 @@
 mod abort;
 mod backoff;
 mod construct;
+mod neighbourhood;
 mod runtime;
 pub mod simulation;
 mod summary;
 
 pub use abort::abort;
 pub use construct::Level;
+pub use neighbourhood::MAX_DEGREE;
 pub use runtime::{Runtime, Settings, Threads};
 
 use crate::Result;
@@ -62,13 +64,16 @@ impl Team {
         name: String,
     ) -> Result<Self> {
         let members = runtime.try_with(|engine| engine.members(ranks, first_group))?;
-        let channel = runtime.try_with(|engine| engine.open(members.clone(), key, name))?;
-        Ok(Self::new(Handle { runtime, channel, members }))
+        Self::open_among(runtime, members, key, name)
     }
 
     /// Another team of the same ranks. It waits for nobody, and `key` is as for [`Team::open`].
     pub fn open_like(&self, key: u64, name: String) -> Result<Self> {
-        let (runtime, members) = (self.runtime().clone(), self.handle.members.clone());
+        Self::open_among(self.runtime().clone(), self.handle.members.clone(), key, name)
+    }
+
+    /// A team of these members, in the same way.
+    pub fn open_among(runtime: Arc<Runtime>, members: Arc<Members>, key: u64, name: String) -> Result<Self> {
         let channel = runtime.try_with(|engine| engine.open(members.clone(), key, name))?;
         Ok(Self::new(Handle { runtime, channel, members }))
     }

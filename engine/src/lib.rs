@@ -4,6 +4,7 @@
 //!
 //! This crate is internal to `allhands`: its interface may change in any release.
 
+pub mod agreement;
 pub mod call;
 mod caller;
 mod config;

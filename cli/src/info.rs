@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use allhands_kernels::reduce::InstructionSet;
 use allhands_topology::{Detail, Domain, Topology};
-use allhands_transport::job::Settings;
+use allhands_transport::job::{self, Settings};
 use allhands_transport::network;
 use allhands_transport::settings::Environment;
 use anyhow::Result;
@@ -26,6 +26,7 @@ struct Report {
     instruction_set: &'static str,
     topology: Machine,
     transports: Vec<Transport>,
+    network: Network,
     settings: Vec<Setting>,
 }
 
@@ -57,6 +58,23 @@ struct Transport {
     reason: Option<String>,
 }
 
+/// What this rank would open in a job of several nodes.
+#[derive(Serialize)]
+struct Network {
+    rank: u32,
+    transport: Option<String>,
+    nics: Vec<ChosenNic>,
+    /// Why it could open nothing.
+    error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct ChosenNic {
+    name: String,
+    reason: String,
+    details: String,
+}
+
 #[derive(Serialize)]
 struct Setting {
     name: String,
@@ -77,6 +95,7 @@ pub(crate) fn main(arguments: Arguments) -> Result<ExitCode> {
         version: env!("CARGO_PKG_VERSION"),
         instruction_set: InstructionSet::best().name(),
         topology: machine(&settings)?,
+        network: chosen_network(&settings),
         transports: transports(&settings),
         settings: environment.in_force().iter().map(setting).collect(),
     };
@@ -125,6 +144,14 @@ fn transports(settings: &Settings) -> Vec<Transport> {
     [shared_memory].into_iter().chain(network::survey(&settings.network)).map(transport).collect()
 }
 
+fn chosen_network(settings: &Settings) -> Network {
+    let job::Preview { rank, opened } = job::preview(settings);
+    let error = opened.as_ref().err().map(ToString::to_string);
+    let (transport, nics) = opened.ok().unzip();
+    let chosen = |network::Nic { name, reason, details, .. }| ChosenNic { name, reason, details };
+    Network { rank, transport, nics: nics.into_iter().flatten().map(chosen).collect(), error }
+}
+
 impl Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(formatter, "allhands {}, with {} kernels", self.version, self.instruction_set)?;
@@ -154,6 +181,15 @@ impl Display for Report {
             None => format!("usable: {}", transport.devices.join(", ")),
         };
         section(formatter, "Transports", self.transports.iter().map(|found| (&*found.name, state(found))).collect())?;
+
+        // Each line names the rank, since a launcher mixes the ranks' reports.
+        let Network { rank, transport, nics, error } = &self.network;
+        let (rank, transport) = (format!("rank {rank}"), transport.as_deref().unwrap_or_default());
+        let chosen = nics.iter().flat_map(|ChosenNic { name, reason, details }| {
+            [format!("uses {name} over {transport}: {reason}"), format!("{name}: {details}")]
+        });
+        let rows = chosen.chain(error.iter().map(|error| format!("uses no NIC: {error}")));
+        section(formatter, "NICs between nodes", rows.map(|row| (&*rank, row)).collect())?;
 
         let value = |setting: &Setting| match (setting.is_set, &*setting.value) {
             (true, value) => value.to_owned(),

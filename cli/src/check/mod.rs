@@ -1,5 +1,6 @@
 //! `allhands check`: tries everything on the job that it is started in, and prints a report.
 
+mod bug_report;
 mod windows;
 
 use crate::internal::Internal;
@@ -52,6 +53,9 @@ pub(crate) fn main(Arguments { quick, seed }: Arguments) -> Result<ExitCode> {
             "no transport was checked, since one rank sends nothing; try `allhands run -n 4 --nodes 2 allhands check`, \
              or start it with your launcher on several nodes"
         ))?;
+    }
+    for line in bug_report::lines(&world, quick)? {
+        report.line(format_args!("{line}"))?;
     }
     let Report { sections, failed, .. } = report;
     match failed {

@@ -7,6 +7,7 @@ use crate::{Error, ErrorKind, Result};
 use allhands_coll::placement::Seat;
 use allhands_coll::selection::Conditions;
 use allhands_transport::job::{self, Bootstrap, Launcher};
+use allhands_transport::network::Nic;
 use allhands_transport::node::fork;
 use allhands_transport::settings::Environment;
 use std::cell::UnsafeCell;
@@ -127,6 +128,7 @@ pub struct Runtime {
     spins: u32,
     is_crowded: bool,
     launcher: Option<Launcher>,
+    nics: OnceLock<Vec<Nic>>,
     progress: Option<JoinHandle<()>>,
     while_waiting: OnceLock<fn()>,
     is_finished: AtomicBool,
@@ -154,12 +156,14 @@ impl Runtime {
             network: job.network.as_ref().map(|network| network.name().to_owned()),
             crowded: job.any_crowded,
             can_pull: job.all_can_pull,
-            peer_budget: None,
+            peer_budget: job.peer_budget,
         };
         let seats = job.seats.iter().map(|it| Seat { node: it.node, package: it.package, cache: it.cache }).collect();
         let world = World { rank: job.rank, key: job.key, seats, conditions, node: job.node, network: job.network };
         // SAFETY: the caller's promise.
-        unsafe { Self::new(Engine::new(world, settings.engine), Some(job.launcher), threads) }
+        let runtime = unsafe { Self::new(Engine::new(world, settings.engine), Some(job.launcher), threads) }?;
+        runtime.nics.get_or_init(|| job.nics);
+        Ok(runtime)
     }
 
     /// Wraps an engine.
@@ -188,6 +192,7 @@ impl Runtime {
             spins: if is_crowded { 0 } else { SPINS },
             is_crowded,
             launcher,
+            nics: OnceLock::new(),
             progress,
             while_waiting: OnceLock::new(),
             is_finished: AtomicBool::new(false),
@@ -215,6 +220,11 @@ impl Runtime {
     /// What started the job, unless it is simulated.
     pub fn launcher(&self) -> Option<&Launcher> {
         self.launcher.as_ref()
+    }
+
+    /// The NICs that this rank has opened.
+    pub fn nics(&self) -> &[Nic] {
+        self.nics.get().map_or(&[], Vec::as_slice)
     }
 
     /// Has every long wait call `hook` every few microseconds, outside the lock, and never sleep: to keep an MPI moving,

@@ -9,13 +9,15 @@
 mod agreement;
 mod card;
 mod layout;
+mod preview;
 mod settings;
 
 pub use crate::bootstrap::Bootstrap;
+pub use preview::{Preview, preview};
 pub use settings::{PretendNodes, Settings};
 
 use crate::bootstrap::{Archive, Distinct, Rounds, decode, encode};
-use crate::network::{self, Network, Opened, Options};
+use crate::network::{self, Network, Nic, Opened, Options};
 use crate::node::{Meeting, Node};
 use crate::settings::Environment;
 use crate::{Error, Result, WorldRank};
@@ -53,6 +55,10 @@ pub struct Job {
     pub node: Node,
     /// The way to the other nodes, if there are any.
     pub network: Option<Box<dyn Network>>,
+    /// This rank's NICs on it.
+    pub nics: Vec<Nic>,
+    /// The least [`Nic::peer_budget`] of any rank. The same on all ranks.
+    pub peer_budget: Option<u32>,
     /// What started the job.
     pub launcher: Launcher,
 }
@@ -124,6 +130,7 @@ struct Contact {
 struct Ready {
     can_pull: bool,
     network: String,
+    peer_budget: Option<u32>,
     notices: Vec<String>,
 }
 
@@ -131,6 +138,7 @@ struct Ready {
 #[derive(Serialize, Deserialize)]
 struct Start {
     nodes_without_pull: BTreeSet<u32>,
+    peer_budget: Option<u32>,
     notices: BTreeSet<String>,
 }
 
@@ -174,11 +182,13 @@ pub fn join(
 
     let opened = parts.as_ref().ok().and_then(|(_, opened)| opened.as_ref());
     let address = opened.map(|opened| opened.network.address()).unwrap_or_default();
+    let nics = opened.map(|opened| opened.nics.clone()).unwrap_or_default();
     let contact = Contact { host: card::host_name(), pid: std::process::id(), address };
     let contacts = rounds.publish(CONTACT, &encode(&contact), parts.as_ref().ok().map(|(met, _)| met.node.table()))?;
     let ready = contacts.and(parts.as_ref().map_err(Error::clone)).map(|(met, _)| Ready {
         can_pull: settings.single_copy && met.prove_pull(),
         network: opened.map(|opened| opened.network.name().to_owned()).unwrap_or_default(),
+        peer_budget: nics.iter().filter_map(|nic| nic.peer_budget).min(),
         notices: opened.map(|opened| opened.notices.clone()).unwrap_or_default(),
     });
     let ready = ready.map(|ready| (ready, ()));
@@ -204,6 +214,8 @@ pub fn join(
         all_can_pull: start.nodes_without_pull.is_empty(),
         node,
         network,
+        nics,
+        peer_budget: start.peer_budget,
         launcher: Launcher { kind: rounds.kind, archive },
     })
 }
@@ -234,6 +246,7 @@ impl Start {
         let refusing = all.iter().zip(seats).filter(|(ready, _)| !ready.can_pull);
         let nodes_without_pull = refusing.map(|(_, seat)| seat.node).collect();
         let notices: BTreeSet<_> = all.values.iter().flat_map(|ready| &ready.notices).collect();
-        Ok(Self { nodes_without_pull, notices: notices.into_iter().take(MAX_NOTICES).cloned().collect() })
+        let peer_budget = all.values.iter().filter_map(|ready| ready.peer_budget).min();
+        Ok(Self { nodes_without_pull, peer_budget, notices: notices.into_iter().take(MAX_NOTICES).cloned().collect() })
     }
 }

@@ -5,6 +5,7 @@ mod check;
 mod concurrency;
 #[path = "../../../selftest/tests/support/counting.rs"]
 mod counting;
+mod footprint;
 mod fork;
 mod operators;
 mod rdma;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 const STALLED: Duration = Duration::from_millis(10);
 
 /// A line of this process's status or of the sum of its mappings, in KiB.
-fn memory(name: &str) -> usize {
+pub(crate) fn memory(name: &str) -> usize {
     let read = |file| std::fs::read_to_string(format!("/proc/self/{file}")).unwrap();
     let status = read("status") + &read("smaps_rollup");
     status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse().ok()).unwrap()

@@ -17,6 +17,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use clap::error::ErrorKind;
+use nix::sys::signal::{SigHandler, Signal, signal};
 
 /// Launch, inspect and measure jobs that use the allhands collectives.
 #[derive(Parser)]
@@ -52,6 +53,12 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
+    if !matches!(command, Command::Run(_)) {
+        // A reader such as `head` has seen enough. A rank that returned an error instead would end its job in good order,
+        // and the others would see a call that it failed to make.
+        // SAFETY: the default runs no code in this process.
+        _ = unsafe { signal(Signal::SIGPIPE, SigHandler::SigDfl) };
+    }
     let outcome: anyhow::Result<ExitCode> = match command {
         Command::Run(arguments) => run::main(arguments),
         Command::Bench(arguments) => bench::main(arguments),
@@ -63,10 +70,7 @@ fn main() -> ExitCode {
         Command::Manual(arguments) => manual::main(arguments),
     };
     outcome.unwrap_or_else(|error| {
-        // A reader such as `head` has seen enough, and wants no message.
-        if error.downcast_ref::<io::Error>().is_none_or(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
-            complain(format_args!("{error:#}"));
-        }
+        complain(format_args!("{error:#}"));
         ExitCode::FAILURE
     })
 }

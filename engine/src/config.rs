@@ -102,6 +102,10 @@ impl Config {
 
     /// Reads a tuning file.
     pub fn read_tuning(path: &Path) -> Result<Tuning, String> {
+        // Opening a pipe would wait for a writer, and only one rank could read it.
+        if path.metadata().is_ok_and(|file| !file.is_file()) {
+            return Err("it is no regular file; name the file that `allhands tune` wrote".to_owned());
+        }
         let mut text = String::new();
         std::fs::File::open(path).and_then(|file| file.take(MAX_TUNING_BYTES + 1).read_to_string(&mut text)).map_err(
             |cause| format!("cannot read the tuning file ({cause}); it is UTF-8 text, as `allhands tune` writes it"),

@@ -103,7 +103,10 @@ fn build(source: &Source, detail: Detail) -> Result<hwlocality::Topology, Box<dy
             builder = builder.from_synthetic(text)?;
         }
         Source::Xml(path) => {
-            // hwloc's own error does not say that a file is missing.
+            // hwloc's own error does not say that a file is missing, and it would wait for a pipe's writer.
+            if !path.metadata()?.is_file() {
+                return Err("it is no regular file".into());
+            }
             std::fs::File::open(path)?;
             builder = builder.from_xml_file(path)?;
         }

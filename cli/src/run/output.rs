@@ -57,7 +57,7 @@ impl Output {
         let _ = self.notes.shutdown(Shutdown::Write);
     }
 
-    /// Waits for the thread. An error means that output was lost.
+    /// Waits for the thread. An error means that output was lost, or that its reader has gone.
     pub(super) fn join(self) -> io::Result<()> {
         self.thread.join().expect("forwarding does not panic")
     }
@@ -166,7 +166,7 @@ impl Forwarder {
         *unfinished = (!bytes.ends_with(b"\n")).then_some(index);
         if let Err(cause) = write_all(if stream == Stream::Output { stdout() } else { stderr() }, &bytes) {
             self.is_broken[stream as usize] = true;
-            if cause != Errno::PIPE {
+            if cause != Errno::PIPE || self.outcome.is_ok() {
                 self.outcome = Err(cause.into());
             }
         }

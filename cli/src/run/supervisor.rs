@@ -1,5 +1,6 @@
 //! Watches a running job: serves its start-up, passes signals on, and decides when and how it ends.
 
+use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -196,7 +197,14 @@ impl Supervisor {
             };
             interruption = interruption.or(ENDING.contains(&signal).then_some(signal));
         }
-        let written = self.output.join().inspect_err(|cause| crate::complain(format_args!("output was lost: {cause}")));
-        Ok(self.failure.unwrap_or(written.is_err().into()).into())
+        match (self.output.join(), self.failure) {
+            (Err(cause), _) if cause.kind() != ErrorKind::BrokenPipe => {
+                crate::complain(format_args!("output was lost: {cause}"));
+                return Ok(self.failure.unwrap_or(1).into());
+            }
+            (Err(_), Some(_)) => crate::complain("the job's output was closed by its reader, so ranks could not write"),
+            _ => {}
+        }
+        Ok(self.failure.unwrap_or(0).into())
     }
 }

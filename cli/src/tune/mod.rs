@@ -75,6 +75,7 @@ pub(crate) fn main(Arguments { output }: Arguments) -> Result<ExitCode> {
         let policy = Config::read(&mut Environment::from_process())?.policy;
         let figures = probes::fit(&probes, &times, policy, conditions)?;
         file.update(&figures)?;
+        figures.iter().filter_map(|(figure, value)| figure.warning(*value)).for_each(crate::complain);
         let mut stdout = io::stdout().lock();
         for (figure, value) in figures {
             writeln!(stdout, "{figure} = {value}")?;

@@ -14,6 +14,10 @@ const SHORTEST_PULL_BYTES: usize = 16 << 10;
 const PASSES: usize = 8;
 const BISECTIONS: usize = 24;
 
+/// The least and the most that a time may be, in nanoseconds, and the most and the least for a rate.
+const TIMES: (f64, f64) = (1.0, 1e9);
+const RATES: (f64, f64) = (1e3, 1e-2);
+
 /// A key of the tuning file.
 #[derive(Clone, Copy)]
 pub(super) struct Figure {
@@ -24,6 +28,28 @@ pub(super) struct Figure {
 impl fmt::Display for Figure {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}.{}", self.table, self.key)
+    }
+}
+
+impl Figure {
+    /// Its fastest and its slowest value.
+    fn bounds(self) -> (f64, f64) {
+        if self.key.ends_with("_ns") { TIMES } else { RATES }
+    }
+
+    /// What to tell the user of a value that is a bound and no measurement.
+    pub(super) fn warning(self, value: f64) -> Option<String> {
+        let (fastest, slowest) = self.bounds();
+        let is_near = |bound: f64| (value / bound - 1.0).abs() < 1e-3;
+        let cause = match (is_near(fastest), is_near(slowest)) {
+            (true, _) => "faster than the other figures allow",
+            (_, true) => "slower than the model can express",
+            _ => return None,
+        };
+        Some(format!(
+            "{self} could not be measured and is clamped to {value}: its calls were {cause}; if the machine was busy, \
+             tune again when it is idle"
+        ))
     }
 }
 
@@ -90,13 +116,14 @@ pub(super) fn fit(
         // comes next pays it twice, which bounds it where the sender does most of the work, as with TCP.
         if collective == Bcast {
             let core = model.machine.core;
-            *field(&mut model.machine) = (measured.min(times[index + 1] / 2.0) - core.call_ns - core.step_ns).max(1.0);
+            *field(&mut model.machine) =
+                (measured.min(times[index + 1] / 2.0) - core.call_ns - core.step_ns).max(TIMES.0);
             continue;
         }
         let shape = Shape::new(collective);
         let mut selector = Selector::new(policy.clone(), conditions.clone());
         let choice = selector.choose(&shape, placement, Some(bytes)).map_err(Error::msg)?;
-        let (mut fast, mut slow) = if probe.figure.key.ends_with("_ns") { (1.0, 1e9) } else { (1e3, 1e-2) };
+        let (mut fast, mut slow) = probe.figure.bounds();
         for _ in 0..BISECTIONS {
             let middle = f64::sqrt(fast * slow);
             *field(&mut model.machine) = middle;
@@ -108,4 +135,25 @@ pub(super) fn fit(
         .iter()
         .map(|probe| (probe.figure, (*(probe.field)(&mut model.machine) * 100.0).round() / 100.0))
         .collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use allhands_engine::engine::Config;
+
+    /// The keys of the figures that are warned of, when every call takes this long.
+    fn clamped(nanoseconds: f64) -> Vec<&'static str> {
+        let probes = plan(&Placement::of_nodes([0, 0]), false);
+        let conditions = Conditions { network: None, crowded: false, can_pull: false, peer_budget: None };
+        let figures = fit(&probes, &vec![nanoseconds; probes.len()], Config::default().policy, conditions).unwrap();
+        figures.into_iter().filter(|(figure, value)| figure.warning(*value).is_some()).map(|(it, _)| it.key).collect()
+    }
+
+    #[test]
+    fn a_figure_that_ends_at_a_bound_is_warned_of() {
+        let clamped = clamped(500.0);
+        assert!(clamped.contains(&"overhead_ns") && clamped.contains(&"gigabytes_per_second"), "{clamped:?}");
+        assert!(!clamped.contains(&"call_ns"), "{clamped:?}");
+    }
 }

@@ -79,7 +79,8 @@ fn mistakes_name_their_mend() {
         ("allreduce --ranks 5", &[("ALLHANDS_ALGORITHM", "allreduce=ring")], "ALLHANDS_ORDER"),
         ("bcast --ranks 4", &[("ALLHANDS_ALGORITHM", "ring")], "ALLHANDS_ALGORITHM=\"ring\": expected entries"),
         ("bcast --ranks 4", &[("ALLHANDS_TUNING", "/nonexistent/tuning.toml")], "tuning.toml\": cannot read"),
-        ("bcast --ranks 4", &[("ALLHANDS_TUNING", "/dev/zero")], "at most 64 KiB"),
+        ("bcast --ranks 4", &[("ALLHANDS_TUNING", "/dev/zero")], "no regular file"),
+        ("bcast --ranks 4", &[("ALLHANDS_TUNING", "/proc/self/exe")], "tuning file"),
         ("allreduce --ranks 5", &[("ALLHANDS_ODER", "any")], "the nearest is ALLHANDS_ORDER"),
     ] {
         let finished = explain(arguments, variables);

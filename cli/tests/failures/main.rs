@@ -6,6 +6,7 @@ mod bits;
 mod calls;
 mod campaign;
 mod deaths;
+mod innocence;
 mod mismatches;
 mod processes;
 mod recording;

@@ -21,7 +21,7 @@ pub(crate) fn sum_ranks(team: &Team, count: usize) -> Result<()> {
 }
 
 /// The lines of a job's output that start with `tag`, without it.
-fn lines<'a>(finished: &'a Finished, tag: &str) -> Vec<&'a str> {
+pub(crate) fn lines<'a>(finished: &'a Finished, tag: &str) -> Vec<&'a str> {
     assert_ne!(finished.status, Some(124), "{finished}");
     finished.stdout.lines().filter_map(|line| line.strip_prefix(tag)).collect()
 }

@@ -53,7 +53,12 @@ impl Trace {
     /// Starts `rank-N.json` in `folder`. It takes no more events once it has `limit` bytes.
     pub(super) fn create(folder: &Path, rank: WorldRank, limit: usize) -> Result<Self> {
         let path = folder.join(file_name(rank.0 as usize));
-        let file = std::fs::create_dir_all(folder).and_then(|()| File::create(&path)).map_err(|cause| {
+        // Opening a pipe would wait for a reader.
+        let create = |()| match path.metadata() {
+            Ok(old) if !old.is_file() => Err(std::io::Error::other("it is no regular file")),
+            _ => File::create(&path),
+        };
+        let file = std::fs::create_dir_all(folder).and_then(create).map_err(|cause| {
             let mend = "name a folder that every rank may write to";
             allhands_transport::Error::Setting(format!("ALLHANDS_TRACE: cannot create {path:?} ({cause}); {mend}"))
         })?;

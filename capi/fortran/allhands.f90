@@ -6,12 +6,14 @@
 ! array descriptors.
 module allhands
   use, intrinsic :: iso_c_binding
+  use, intrinsic :: iso_fortran_env, only: error_unit, output_unit
   implicit none
   private
 
   integer, parameter, public :: AH_OK = 0, AH_ERR_ARGUMENT = 1, AH_ERR_SETTING = 2, AH_ERR_UNAVAILABLE = 3, &
     AH_ERR_SYSTEM = 4, AH_ERR_MISMATCH = 5, AH_ERR_LOST = 6, AH_ERR_TIMEOUT = 7, AH_ERR_OPERATOR = 8, &
     AH_ERR_INTERNAL = 9
+  integer, parameter, public :: AH_ERRORS_RETURN = 0, AH_ERRORS_ABORT = 1
   integer, parameter, public :: AH_THREADS_SINGLE = 0, AH_THREADS_MULTIPLE = 1, AH_THREADS_PROGRESS = 2
   integer, parameter, public :: AH_NO_COLOUR = -1, AH_LEVEL_NODE = 1, AH_LEVEL_PACKAGE = 2, AH_LEVEL_CACHE = 3
   integer, parameter, public :: AH_BLOCKING = 0, AH_NONBLOCKING = 1, AH_PERSISTENT = 2
@@ -48,6 +50,7 @@ module allhands
     AH_OR = ah_op(209), AH_XOR = ah_op(210), AH_MINLOC = ah_op(211), AH_MAXLOC = ah_op(212)
 
   public :: ah_error_message, ah_error_peer, ah_version, ah_is_null, ah_init, ah_init_with, ah_finalize
+  public :: ah_set_error_mode, ah_abort
   public :: ah_team_rank, ah_team_size, ah_team_remote_size, ah_team_set_name, ah_team_duplicate, ah_team_split
   public :: ah_team_split_by, ah_team_subset, ah_team_inter, ah_team_free, ah_op_create, ah_op_free
   public :: ah_wait, ah_test, ah_start, ah_request_free
@@ -153,6 +156,11 @@ module allhands
       type(ah_op), intent(inout) :: op
       integer(c_int), optional, intent(out) :: stat
     end subroutine
+    subroutine ah_set_error_mode(mode, stat) bind(c, name="ah_fortran_set_error_mode")
+      import
+      integer(c_int), intent(in) :: mode
+      integer(c_int), optional, intent(out) :: stat
+    end subroutine
     integer(c_int) function ah_error_peer() bind(c, name="ah_fortran_error_peer")
       import
     end function
@@ -167,6 +175,10 @@ module allhands
       import
       integer(c_int), value :: status
       integer(c_int), optional, intent(out) :: stat
+    end subroutine
+    subroutine c_abort(status) bind(c, name="ah_abort")
+      import
+      integer(c_int), value :: status
     end subroutine
     type(c_ptr) function c_error_message() bind(c, name="ah_fortran_error_message")
       import
@@ -198,6 +210,14 @@ contains
     character(len=:), allocatable :: message
     call copy_text(c_error_message(), message)
   end function
+
+  subroutine ah_abort(status) bind(c, name="ah_fortran_abort")
+    integer(c_int), intent(in) :: status
+    integer :: ignored
+    flush (output_unit, iostat=ignored)
+    flush (error_unit, iostat=ignored)
+    call c_abort(status)
+  end subroutine
 
   function ah_version() result(version)
     character(len=:), allocatable :: version

@@ -8,6 +8,10 @@
 /* Empty if this thread's last failure was the library's. */
 static _Thread_local char refusal[256];
 
+/* The module keeps its own mode, because only Fortran can flush its units before an abort. */
+static _Atomic bool errors_abort;
+void ah_fortran_abort(const int *status);
+
 int ah_fortran_refuse(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -22,12 +26,18 @@ int ah_fortran_error_peer(void) { return refusal[0] ? -1 : ah_error_peer(); }
 
 void ah_fortran_report(int status, int *stat) {
     if (status > AH_OK) refusal[0] = '\0';
-    if (stat) {
-        *stat = status == REFUSED ? AH_ERR_ARGUMENT : status;
-    } else if (status != AH_OK) {
-        fprintf(stderr, "allhands: %s\n", ah_fortran_error_message());
-        exit(EXIT_FAILURE);
-    }
+    if (status == REFUSED) status = AH_ERR_ARGUMENT;
+    if (stat) *stat = status;
+    if (status == AH_OK || (stat && !errors_abort)) return;
+    fprintf(stderr, "allhands: %s\n", ah_fortran_error_message());
+    if (errors_abort) ah_fortran_abort(&status);
+    exit(EXIT_FAILURE);
+}
+
+void ah_fortran_set_error_mode(const int *mode, int *stat) {
+    bool is_known = *mode == AH_ERRORS_RETURN || *mode == AH_ERRORS_ABORT;
+    if (is_known) errors_abort = *mode == AH_ERRORS_ABORT;
+    ah_fortran_report(is_known ? AH_OK : ah_fortran_refuse("%d is not an AH_ERRORS_ mode", *mode), stat);
 }
 
 ah_type ah_fortran_type(const CFI_cdesc_t *array) {

@@ -42,6 +42,22 @@ const char *ah_error_message(void);
 /* The world rank that this thread's last error blames, for being lost or for disagreeing, or -1. */
 int ah_error_peer(void);
 
+enum {
+    AH_ERRORS_RETURN = 0, /* A function that fails returns its status. This is the default. */
+    AH_ERRORS_ABORT = 1   /* It prints its message and calls ah_abort with its status, so no result needs checking. */
+};
+
+/* Sets what an error does, in all threads and jobs of this process. Call it before ah_init to cover that too. */
+int ah_set_error_mode(int mode);
+
+/* Flushes C's streams and ends every rank of the job at once, without running exit handlers. The job's exit status is
+ * `status`, or 1 where that would look like success. Any thread may call it at any time. A job that was formed through
+ * an allgather has no launcher to tell: there it ends this process, which the other ranks then find lost. */
+#ifdef __GNUC__
+__attribute__((__noreturn__))
+#endif
+void ah_abort(int status);
+
 /* The library's version, such as "1.2.3". */
 const char *ah_version(void);
 
@@ -125,6 +141,8 @@ int ah_team_inter(ah_team team, const int *first, size_t first_count, const int 
 
 /* Waits until all the team's ranks have freed it, and sets `*team` to null. The world ends with ah_finalize. */
 int ah_team_free(ah_team *team);
+/* The same without waiting. A mismatch that only freeing exposes is then returned by ah_finalize. */
+int ah_team_release(ah_team *team);
 
 /* ---- Types and operators ---- */
 
@@ -345,6 +363,8 @@ int ah_window_create(ah_team team, size_t bytes, ah_window *made);
 int ah_window_part(ah_window window, int rank, void **start, size_t *bytes);
 /* Flushes, waits until every rank has freed the window, and sets `*window` to null. */
 int ah_window_free(ah_window *window);
+/* The same without waiting for the other ranks. A failure of the flush is printed. */
+int ah_window_release(ah_window *window);
 
 /* A put is over when `data` is free again, though it may still be on its way. A get is over when `data` is filled.
  * The options may ask for AH_NONBLOCKING and give strides, and nothing else. A put's input is `data` and its output is

@@ -1,14 +1,21 @@
 //! What every function does on its way in and out: statuses, the last error, and no unwinding into C.
 
+use crate::abort::abort;
+use crate::arguments::constant;
 use crate::objects;
 use allhands_engine::{Error, ErrorKind, Result};
 use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 const OK: c_int = 0;
 const INTERNAL: c_int = 9;
+
+/// Whether the mode is `AH_ERRORS_ABORT`.
+static ERRORS_ABORT: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 struct LastError {
@@ -35,8 +42,7 @@ pub(crate) fn enter(body: impl FnOnce() -> Result<()>) -> c_int {
 
 #[cold]
 fn failed(error: Error) -> c_int {
-    remember(&error.to_string(), error.peer());
-    match error.kind() {
+    let status = match error.kind() {
         ErrorKind::Argument => 1,
         ErrorKind::Setting => 2,
         ErrorKind::Unavailable => 3,
@@ -46,20 +52,29 @@ fn failed(error: Error) -> c_int {
         ErrorKind::Timeout => 7,
         ErrorKind::Operator => 8,
         _ => INTERNAL,
-    }
+    };
+    report(status, &error.to_string(), error.peer())
 }
 
 #[cold]
 fn panicked(panic: Box<dyn Any + Send>) -> c_int {
     let cause = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
-    remember(&format!("a fault in allhands itself: {}", cause.unwrap_or("a panic")), None);
-    INTERNAL
+    report(INTERNAL, &format!("a fault in allhands itself: {}", cause.unwrap_or("a panic")), None)
 }
 
-fn remember(message: &str, peer: Option<usize>) {
+fn report(status: c_int, message: &str, peer: Option<usize>) -> c_int {
+    if ERRORS_ABORT.load(Relaxed) {
+        abort(status, Some(message));
+    }
     let message = CString::new(message.replace('\0', " ")).unwrap_or_default();
     // A thread that is exiting has nowhere to keep it.
     _ = LAST_ERROR.try_with(|last| last.replace(LastError { message, peer }));
+    status
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ah_set_error_mode(mode: c_int) -> c_int {
+    enter(|| constant(mode, 0, &[false, true], "an AH_ERRORS_ mode").map(|aborts| ERRORS_ABORT.store(aborts, Relaxed)))
 }
 
 #[unsafe(no_mangle)]

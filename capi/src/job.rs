@@ -1,5 +1,6 @@
 //! Joining and leaving a job.
 
+use crate::abort::note_job;
 use crate::arguments::{Growing, Out, constant, required, sized};
 use crate::boundary::enter;
 use crate::handles::{self, Handle, Object};
@@ -71,9 +72,13 @@ unsafe extern "C" fn ah_init(options: *const InitOptions, world: Out<Handle>) ->
         *world = Handle::NULL;
         handles::check_room()?;
         // SAFETY: the header's contract.
-        let team = unsafe { sized(options)?.map_or_else(allhands::init, |options| options.join()) }?;
+        let options = unsafe { sized(options) }?;
+        // SAFETY: as above.
+        let team = options.as_ref().map_or_else(allhands::init, |options| unsafe { options.join() })?;
         // SAFETY: at the single level the handles keep the job on this thread, as the Rust interface's types would.
-        *world = Member { team: unsafe { team.internal() }.clone(), is_world: true }.into_handle();
+        let team = unsafe { team.internal() }.clone();
+        note_job(&team, options.is_none_or(|options| options.allgather.is_none()));
+        *world = Member { team, is_world: true }.into_handle();
         Ok(())
     })
 }

@@ -4,6 +4,7 @@
 //! of `handles`, and checks its `arguments`. Every unsafe function here has one contract, the header's: a pointer that
 //! is not null points to as much as the header says.
 
+mod abort;
 mod arguments;
 mod boundary;
 mod buffers;

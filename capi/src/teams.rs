@@ -106,15 +106,24 @@ unsafe extern "C" fn ah_team_inter(
     })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ah_team_free(team: Out<Handle>) -> c_int {
+fn end(team: Out<Handle>, close: impl FnOnce(&Team) -> Result<()>) -> c_int {
     enter(|| {
         let team = required("team", team)?;
         let outcome = team.with(|member: &Member| match member.is_world {
             true => Err(Error::argument("the team that ah_init made ends with ah_finalize")),
-            false => Ok(member.team.close()),
+            false => Ok(close(&member.team)),
         })?;
         team.remove();
         outcome
     })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ah_team_free(team: Out<Handle>) -> c_int {
+    end(team, Team::close)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ah_team_release(team: Out<Handle>) -> c_int {
+    end(team, |_| Ok(()))
 }

@@ -47,14 +47,23 @@ extern "C" fn ah_window_part(window: Handle, rank: c_int, start: Out<*mut u8>, b
     })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ah_window_free(window: Out<Handle>) -> c_int {
+fn end(window: Out<Handle>, close: impl FnOnce(&Window) -> Result<()>) -> c_int {
     enter(|| {
         let window = required("window", window)?;
-        let outcome = window.with(|window: &Window| Ok(window.free()))?;
+        let outcome = window.with(|window: &Window| Ok(close(window)))?;
         window.remove();
         outcome
     })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ah_window_free(window: Out<Handle>) -> c_int {
+    end(window, Window::free)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ah_window_release(window: Out<Handle>) -> c_int {
+    end(window, |_| Ok(()))
 }
 
 /// Starts a put or a get, and waits for it or gives it a handle.

@@ -83,6 +83,35 @@ fn mistakes_give_a_status_and_a_message() {
 }
 
 #[test]
+fn an_abort_or_an_unchecked_error_ends_the_whole_job() {
+    let (c, fortran) = (compile(C, "capi/tests/programs/aborts.c"), compile(FORTRAN, "capi/tests/programs/aborts.f90"));
+    for (program, way, status, part) in [
+        (&c, "42", 42, "rank 1 aborted"),
+        (&c, "256", 1, "rank 1 aborted"),
+        (&c, "root", 1, "allhands: rank 1: "),
+        (&c, "handle", 1, "allhands: rank 1: the team is null"),
+        (&c, "mismatch", 5, "allreduce(2 x i32, sum)"),
+        (&fortran, "42", 42, "rank 1 aborted"),
+        (&fortran, "root", 1, "the root is 9"),
+        (&fortran, "lengths", 1, "1 elements in `input` but 2 in `output`"),
+    ] {
+        // With this option only an abort makes the launcher end the others.
+        let finished = job(Job::new(3)).option("--keep-going").program(&[program, way]).failed_with(&[part]);
+        assert_eq!(finished.status, Some(status), "{finished}");
+        assert!(finished.stdout == "last words\n" || way == "mismatch" && finished.stdout.is_empty(), "{finished}");
+    }
+}
+
+#[test]
+fn a_rust_rank_can_abort_too() {
+    let finished = Job::new(2).option("--keep-going").attempt(|| {
+        let world = allhands::init()?;
+        if world.rank() == 1 { world.abort(42) } else { world.barrier() }
+    });
+    assert_eq!(finished.failed_with(&["rank 1 aborted"]).status, Some(42));
+}
+
+#[test]
 fn threads_form_a_job_through_their_own_allgather_in_cpp() {
     passes(1, Job::new(1), &[&compile(CPP, "capi/tests/programs/threads.cpp")]);
 }
@@ -111,7 +140,8 @@ fn the_exact_solvers_give_the_same_bits_on_any_number_of_ranks() {
 #[test]
 fn the_libraries_export_what_the_header_declares_and_nothing_else() {
     let header = std::fs::read_to_string(format!("{}/include/allhands.h", *PREFIX)).unwrap();
-    let functions = header.lines().filter_map(|line| line.strip_prefix("int ").or(line.strip_prefix("const char *")));
+    let functions =
+        header.lines().filter_map(|line| ["int ", "void ", "const char *"].iter().find_map(|it| line.strip_prefix(it)));
     let declared: BTreeSet<_> = functions.map(|line| line.split('(').next().unwrap()).collect();
     for (library, table) in [("liballhands.so.1", "--dynamic"), ("liballhands.a", "--extern-only")] {
         let path = format!("{}/lib/{library}", *PREFIX);

@@ -30,9 +30,29 @@ impl Location {
     }
 }
 
-/// Whether this machine has any RDMA device.
+/// A device as the kernel lists it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Device {
+    /// Such as `mlx5_0` or `rdmap16s27`.
+    pub name: String,
+    /// Such as `efa`, or empty for a device without hardware.
+    pub driver: String,
+}
+
+/// The devices in `/sys/class/CLASS`. As for rdma-core, `SYSFS_PATH` names another place than `/sys`.
+pub fn devices_of_class(class: &str) -> Vec<Device> {
+    let root = PathBuf::from(std::env::var_os("SYSFS_PATH").unwrap_or_else(|| "/sys".into()));
+    let last_part = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let device = |path: PathBuf| Device {
+        name: last_part(&path),
+        driver: last_part(&path.join("device/driver").read_link().unwrap_or_default()),
+    };
+    entries(&root.join("class").join(class), "").map(device).collect()
+}
+
+/// Whether this machine has any RDMA device. Slingshot's have a class of their own.
 pub fn has_rdma_device() -> bool {
-    entries(Path::new("/sys/class/infiniband"), "").next().is_some()
+    ["infiniband", "cxi"].iter().any(|class| !devices_of_class(class).is_empty())
 }
 
 /// What a folder holds under names that start with `prefix`. A kernel may lack the folder.

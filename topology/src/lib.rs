@@ -10,7 +10,7 @@ mod load;
 
 pub use binding::{affinity, bind};
 pub use cpu_set::CpuSet;
-pub use kernel::has_rdma_device;
+pub use kernel::{Device, devices_of_class, has_rdma_device};
 pub use limits::{Quota, available_memory, processor_quota};
 pub use load::{Detail, Source};
 
@@ -38,6 +38,8 @@ pub struct Topology {
     pub cores: Vec<Domain>,
     /// The network devices, if [`Detail::WithNics`] asked for them.
     pub nics: Vec<Nic>,
+    /// Their cards, named by PCI address as in `0000:c1:00.0`. hwloc knows these even where it knows no device on them.
+    pub cards: Vec<Nic>,
 }
 
 /// Processors that share something.

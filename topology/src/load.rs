@@ -74,6 +74,7 @@ impl Topology {
             // Some virtual machines show hardware threads and no cores.
             cores: if cores.is_empty() { domains(ObjectType::PU) } else { cores },
             nics: machine.os_devices().filter_map(|device| nic(device, &packages)).collect(),
+            cards: machine.pci_devices().filter_map(|device| card(device, &packages)).collect(),
             packages,
         };
         Ok(whole.within(&copy(&machine.allowed_cpuset())))
@@ -121,10 +122,21 @@ fn nic(device: &TopologyObject, packages: &[Domain]) -> Option<Nic> {
         OSDeviceType::Network => false,
         _ => return None,
     };
+    place(device, device.name()?.to_string_lossy().into_owned(), is_rdma, packages)
+}
+
+fn card(device: &TopologyObject, packages: &[Domain]) -> Option<Nic> {
+    let Some(ObjectAttributes::PCIDevice(pci)) = device.attributes() else { return None };
+    let is_network = matches!(pci.class_id(), 0x0200..=0x02ff | 0x0c06);
+    let address = format!("{:04x}:{:02x}:{:02x}.{:x}", pci.domain(), pci.bus_id(), pci.bus_device(), pci.function());
+    place(device, address, false, packages).filter(|_| is_network)
+}
+
+fn place(device: &TopologyObject, name: String, is_rdma: bool, packages: &[Domain]) -> Option<Nic> {
     let near = processors_of(device.first_non_io_ancestor()?);
     let around = packages.iter().filter(|package| package.processors.meets(&near));
     let package = around.flat_map(|package| package.processors.iter()).collect();
-    Some(Nic { name: device.name()?.to_string_lossy().into_owned(), is_rdma, near, package })
+    Some(Nic { name, is_rdma, near, package })
 }
 
 fn processors_of(object: &TopologyObject) -> CpuSet {

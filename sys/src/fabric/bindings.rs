@@ -167,6 +167,47 @@ impl Default for fi_info {
         }
     }
 }
+pub const FI_BUS_UNSPEC: fi_bus_type = 0;
+pub const FI_BUS_UNKNOWN: fi_bus_type = 0;
+pub const FI_BUS_PCI: fi_bus_type = 1;
+pub type fi_bus_type = ::std::os::raw::c_uint;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_pci_attr {
+    pub domain_id: u16,
+    pub bus_id: u8,
+    pub device_id: u8,
+    pub function_id: u8,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_bus_attr {
+    pub bus_type: fi_bus_type,
+    pub attr: fi_bus_attr__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union fi_bus_attr__bindgen_ty_1 {
+    pub pci: fi_pci_attr,
+}
+impl Default for fi_bus_attr__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for fi_bus_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 #[repr(C)]
 #[derive(Default, Copy, Clone)]
 pub struct fi_ops {
@@ -279,6 +320,24 @@ pub struct fid_fabric {
     pub api_version: u32,
 }
 impl Default for fid_fabric {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fid_nic {
+    pub fid: fid,
+    pub device_attr: *mut fi_device_attr,
+    pub bus_attr: *mut fi_bus_attr,
+    pub link_attr: *mut fi_link_attr,
+    pub prov_attr: *mut ::std::os::raw::c_void,
+}
+impl Default for fid_nic {
     fn default() -> Self {
         let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
         unsafe {
@@ -1221,6 +1280,7 @@ pub const FLAG_REMOTE_CQ_DATA: u64 = 131072;
 pub const FLAG_COMPLETION: u64 = 16777216;
 pub const FLAG_INJECT: u64 = 33554432;
 pub const FLAG_INJECT_COMPLETE: u64 = 67108864;
+pub const FLAG_TRANSMIT_COMPLETE: u64 = 134217728;
 pub const FLAG_DELIVERY_COMPLETE: u64 = 268435456;
 pub const FLAG_CONTEXT: u64 = 576460752303423488;
 pub const FLAG_CONTEXT2: u64 = 4503599627370496;

@@ -24,12 +24,15 @@ macro_rules! assertions {
 #[test]
 fn layouts_match_the_c_headers() {
     let claims = assertions! {
-        false fi_info { next caps mode addr_format src_addrlen src_addr tx_attr rx_attr ep_attr domain_attr fabric_attr }
+        false fi_info { next caps mode addr_format src_addrlen src_addr tx_attr rx_attr ep_attr domain_attr fabric_attr nic }
         false fi_tx_attr { op_flags size }
         false fi_rx_attr { mode size }
         false fi_ep_attr { type_ max_msg_size }
         false fi_domain_attr { name threading data_progress resource_mgmt av_type mr_mode mr_key_size cq_data_size }
         false fi_fabric_attr { name prov_name }
+        false fid_nic { bus_attr }
+        false fi_bus_attr { bus_type attr }
+        true fi_pci_attr { domain_id bus_id device_id function_id }
         true fi_av_attr { type_ count }
         true fi_cq_attr { size format wait_obj }
         true fi_context2 {}

@@ -16,7 +16,7 @@ pub use bindings::*;
 use crate::symbol::symbol;
 use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::{mem, ptr};
+use std::{fmt, mem, ptr};
 
 /// What the tables mention and the transport never touches.
 #[allow(missing_docs, non_camel_case_types)]
@@ -25,13 +25,26 @@ pub mod opaque {
         ($($name:ident)*) => { $(#[repr(C)] pub struct $name([u8; 0]);)* };
     }
     opaque!(fi_atomic_attr fi_av_set_attr fi_cntr_attr fi_collective_attr fi_eq_attr fi_ioc fi_mr_attr fi_msg_atomic);
-    opaque!(fi_ops_collective fi_ops_ep fi_ops_tagged fi_poll_attr fi_wait_attr);
-    opaque!(fid_av_set fid_cntr fid_eq fid_mc fid_nic fid_pep fid_poll fid_stx fid_wait);
+    opaque!(fi_ops_collective fi_ops_ep fi_ops_tagged fi_device_attr fi_link_attr fi_poll_attr fi_wait_attr);
+    opaque!(fid_av_set fid_cntr fid_eq fid_mc fid_pep fid_poll fid_stx fid_wait);
     pub type fi_collective_op = std::ffi::c_uint;
 }
 
-/// The interface version that the transport asks for, 1.9: the first whose layouts [`Library::open`] binds.
-pub const VERSION: u32 = 1 << 16 | 9;
+/// A release of libfabric, or of its interface: the major and the minor number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u16, pub u16);
+
+impl fmt::Display for Version {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}.{}", self.0, self.1)
+    }
+}
+
+/// The first interface whose layouts [`Library::open`] binds.
+const OLDEST: Version = Version(1, 9);
+
+/// It has the same layouts, and below it EFA leaves its hardware's RDMA off.
+const PREFERRED: Version = Version(1, 18);
 
 const FILE: &str = "libfabric.so.1";
 
@@ -46,6 +59,7 @@ pub struct LoadError(String);
 /// The exported functions, as their manual pages describe them. The library is never unloaded.
 #[allow(missing_docs)]
 pub struct Library {
+    pub version: Version,
     pub fi_getinfo:
         unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, *const fi_info, *mut *mut fi_info) -> c_int,
     pub fi_freeinfo: unsafe extern "C" fn(*mut fi_info),
@@ -63,7 +77,11 @@ impl Library {
         let handle = handle.map_err(|cause| LoadError(cause.to_string()))?.into_raw();
         // SAFETY: each field has the type that the header gives that version of the symbol.
         let library = unsafe {
+            let fi_version: unsafe extern "C" fn() -> u32 =
+                symbol(handle, "fi_version", "FABRIC_1.0").map_err(LoadError)?;
+            let version = fi_version();
             Self {
+                version: Version((version >> 16) as u16, version as u16),
                 fi_getinfo: symbol(handle, "fi_getinfo", "FABRIC_1.3").map_err(LoadError)?,
                 fi_freeinfo: symbol(handle, "fi_freeinfo", "FABRIC_1.3").map_err(LoadError)?,
                 fi_dupinfo: symbol(handle, "fi_dupinfo", "FABRIC_1.3").map_err(LoadError)?,
@@ -79,6 +97,12 @@ impl Library {
             (library.fi_freeinfo)(none);
         }
         Ok(library)
+    }
+
+    /// The interface to ask for, as `fi_getinfo` takes it.
+    pub fn interface(&self) -> u32 {
+        let Version(major, minor) = if self.version >= PREFERRED { PREFERRED } else { OLDEST };
+        u32::from(major) << 16 | u32::from(minor)
     }
 
     /// The text of a status of either sign.

@@ -88,7 +88,7 @@ impl Container {
     }
 }
 
-/// Each RDMA device with its distance from rank `index` of a node of `ranks`.
+/// Each RDMA device, and each network card by its PCI address, with its distance from rank `index` of a node of `ranks`.
 pub(super) fn device_distances(settings: &Settings, index: usize, ranks: usize) -> Result<Vec<(String, u32)>> {
     if settings.topology == Source::ThisSystem && !allhands_topology::has_rdma_device() {
         return Ok(Vec::new());
@@ -102,6 +102,7 @@ pub(super) fn device_distances(settings: &Settings, index: usize, ranks: usize) 
         .nics
         .iter()
         .filter(|nic| nic.is_rdma)
+        .chain(&topology.cards)
         .map(|nic| (nic.name.clone(), nic.distance(&processors)))
         .collect())
 }

@@ -1,7 +1,7 @@
 //! Which network a job uses.
 
-use super::names::{nearest, rdma_devices};
-use super::{Directory, Nic, Opened, Options, ofi, rails, verbs};
+use super::names::{native_providers, nearest, rdma_devices};
+use super::{Directory, Opened, Options, ofi, rails, verbs};
 use crate::{Error, Result};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, str::FromStr};
@@ -9,7 +9,8 @@ use std::{fmt, str::FromStr};
 /// The transport between nodes, as the user names it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Choice {
-    /// Verbs, then libfabric's best provider, with a notice if that is its verbs or its TCP.
+    /// The provider of libfabric that is made for this host's NICs, then verbs, then libfabric's best provider. A
+    /// second-best choice comes with a notice.
     #[default]
     Auto,
     /// Verbs or an error.
@@ -74,9 +75,7 @@ pub fn open(choice: &Choice, options: &Options, directory: Directory) -> Result<
 fn open_ofi(provider: Option<&str>, options: &Options, directory: Directory) -> Result<Opened> {
     let mut provider = provider.map(str::to_owned);
     rails::open(options, directory, |options, directory| {
-        let network = ofi::open(provider.as_deref(), options, directory)?;
-        let nic = Nic { name: network.name().to_owned(), equals: 1, ..Nic::default() };
-        let opened = Opened { network, notices: Vec::new(), nics: vec![nic] };
+        let opened = ofi::open(provider.as_deref(), options, directory)?;
         provider = provider.take().or_else(|| opened.network.name().strip_prefix("ofi:").map(str::to_owned));
         Ok(opened)
     })
@@ -89,6 +88,26 @@ fn open_best(options: &Options, directory: Directory) -> Result<Opened> {
         let directory = Arc::clone(&directory);
         Box::new(move |rank| directory.lock().unwrap_or_else(PoisonError::into_inner)(rank))
     };
+    let mut why_not_native = None;
+    for provider in native_providers() {
+        match open_ofi(Some(provider), options, lend()) {
+            Ok(opened) => return Ok(opened),
+            Err(error) => _ = why_not_native.get_or_insert((provider, error)),
+        }
+    }
+    let mut opened = open_general(options, lend)?;
+    if let (Some((provider, error)), None) = (why_not_native, &options.device) {
+        let name = opened.network.name();
+        opened.notices.push(format!(
+            "using {name} between nodes, though ofi:{provider} is made for this host's NICs ({error}); set \
+             ALLHANDS_TRANSPORT={name} to choose it without this notice"
+        ));
+    }
+    Ok(opened)
+}
+
+/// Verbs, or else libfabric.
+fn open_general(options: &Options, lend: impl Fn() -> Directory) -> Result<Opened> {
     let why_not_verbs = match require_rdma_device().and_then(|()| verbs::open(options, lend())) {
         Ok(opened) => return Ok(opened),
         Err(error) => error,
@@ -144,5 +163,7 @@ pub fn survey(options: &Options) -> Vec<Finding> {
         }
         Err(error) => findings.push(examine(Choice::Ofi(None), Err(error))),
     }
+    let native: Vec<_> = native_providers().into_iter().map(|provider| format!("ofi:{provider}")).collect();
+    findings.sort_by_key(|finding| !native.contains(&finding.name));
     findings
 }

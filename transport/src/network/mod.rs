@@ -112,6 +112,16 @@ pub struct Local {
     pub region: Option<RegionId>,
 }
 
+/// The callers' memory that one owner, such as a channel, lends to the network for its transfers with one peer. Unlike
+/// the library's own buffers, it has to be given back at once if the owner fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loan {
+    /// The other end of the transfers.
+    pub peer: WorldRank,
+    /// Any number that tells the owner from the others.
+    pub owner: u64,
+}
+
 /// The caller's name for a transfer, returned exactly once in [`Event::Done`] or [`Event::Abandoned`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token(pub u64);
@@ -176,7 +186,7 @@ pub enum Event {
     Signal(u32),
     /// A transfer is over.
     Done(Token),
-    /// A transfer failed with its peer. Its local memory is no longer touched.
+    /// A transfer failed with its peer, or its [`Loan`] was taken back at either end. Its local memory is no longer touched.
     Abandoned(Token),
     /// A control message.
     Control {
@@ -254,4 +264,35 @@ pub trait Network: Send {
     /// Cuts a peer off. On return no transfer to or from it touches this rank's memory, and polling reports it lost.
     /// A network that cannot cut one peer cuts them all.
     fn sever(&mut self, peer: WorldRank);
+
+    /// Whether the evidence against a lost peer is only that it cannot be reached, so that it may be alive. A network
+    /// that cannot tell says no.
+    fn is_cut_off(&self, _peer: WorldRank) -> bool {
+        false
+    }
+
+    /// Has polling report a peer lost, at no cost to the others. Its transfers may go on until it is severed.
+    fn give_up(&mut self, peer: WorldRank) {
+        self.sever(peer);
+    }
+
+    /// Makes the local side of a put or a get part of a loan, and returns what to post in its place. If the network can
+    /// take no further loan, the caller uses a buffer of its own.
+    fn lend_source(&mut self, _loan: Loan, source: Local) -> Option<Local> {
+        Some(source)
+    }
+
+    /// Does the same for the target of a peer's put, and returns what to tell that peer.
+    fn lend_target(&mut self, _loan: Loan, target: Remote) -> Option<Remote> {
+        Some(target)
+    }
+
+    /// Ends a loan, which `has_target` if the peer may yet write to it. On return nothing touches its memory, and each
+    /// of its transfers has arrived or never will. Where the network has no gentler way, it severs the peer.
+    fn take_back(&mut self, loan: Loan, _has_target: bool) {
+        self.sever(loan.peer);
+    }
+
+    /// Says that an owner will lend no more, and that no transfer of its loans is still wanted.
+    fn end_loans(&mut self, _owner: u64) {}
 }

@@ -98,6 +98,11 @@ impl Job {
         self.networks[rank as usize].as_deref_mut().unwrap()
     }
 
+    /// Hands a rank's endpoint to the test, which polls it from now on.
+    pub(crate) fn take(&mut self, rank: u32) -> Box<dyn Network> {
+        self.networks[rank as usize].take().unwrap()
+    }
+
     pub(crate) fn exit(&mut self, rank: u32) {
         self.networks[rank as usize] = None;
     }

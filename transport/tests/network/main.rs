@@ -6,8 +6,12 @@ mod budget;
 mod choice;
 mod conformance;
 mod harness;
+#[path = "../../../stand-ins/fabric/host.rs"]
+mod host;
+mod loans;
 mod mlx5;
 mod processes;
+mod providers;
 mod rails;
 mod simulated;
 #[path = "../../../stand-ins/harness.rs"]

@@ -16,7 +16,7 @@ const PEER_VARIABLE: &str = "TEST_NETWORK_PEER";
 
 fn open(rank: u32, directory: Directory) -> Job {
     let options = Options { link_timeout: LINK_TIMEOUT, ..Options::new(WorldRank(rank), 2, 1) };
-    Job::new([ofi::open(Some("tcp"), &options, directory).unwrap()])
+    Job::new([ofi::open(Some("tcp"), &options, directory).unwrap().network])
 }
 
 struct Peer(Child);
@@ -102,6 +102,7 @@ fn a_cut_link_is_found_and_its_transfers_come_back() {
         job.put(0, write(2));
         job.probe_until_lost(0, 1);
         assert!(matches!(&job.events[0][0], Event::Lost { reason, .. } if reason.contains("not answered")));
+        job.network(0).sever(WorldRank(1));
         job.expect(0, Event::Abandoned(Token(2)));
     }
 }

@@ -72,9 +72,6 @@ impl Liveness {
         (self.listener, self.watches, self.due, self.asked, self.resting) = Default::default();
     }
 
-    /// Does nothing: the kernel answers.
-    pub(super) fn answer(&self) {}
-
     /// Whether [`Liveness::check`] has something to do.
     pub(super) fn is_watching(&self) -> bool {
         !self.watches.is_empty()

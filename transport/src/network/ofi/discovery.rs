@@ -1,139 +1,13 @@
 //! Finding the provider and the device.
 
-use super::{check, library};
-use crate::network::{Options, names::nearest};
+use super::offer::{Offer, family, query};
+use crate::network::{Nic, Options, names::nearest};
 use crate::{Error, Result};
-use allhands_sys::fabric::*;
-use std::ffi::{CStr, CString, c_char};
+use allhands_sys::fabric::FLAG_ATOMIC;
 use std::net::IpAddr;
-use std::ptr;
 
 /// The providers that are tried unasked. The others stay on one host, or are slower than TCP.
 pub(super) const PREFERRED: [&str; 6] = ["cxi", "efa", "opx", "psm2", "verbs", "tcp"];
-
-/// One way to open an endpoint: an `fi_info` that we own.
-pub(super) struct Offer {
-    library: &'static Library,
-    pub(super) raw: *mut fi_info,
-}
-
-impl Offer {
-    /// # Safety
-    /// `original` is a valid description, or null for a blank one.
-    unsafe fn copy(original: *const fi_info) -> Result<Self> {
-        let library = library()?;
-        // SAFETY: the caller's promise.
-        let raw = unsafe { (library.fi_dupinfo)(original) };
-        check("fi_dupinfo", if raw.is_null() { STATUS_NOMEM } else { 0 })?;
-        Ok(Self { library, raw })
-    }
-
-    pub(super) fn info(&self) -> &fi_info {
-        // SAFETY: we own it.
-        unsafe { &*self.raw }
-    }
-
-    pub(super) fn domain(&self) -> &fi_domain_attr {
-        // SAFETY: libfabric fills every attribute of a description.
-        unsafe { &*self.info().domain_attr }
-    }
-
-    pub(super) fn max_transfer(&self) -> usize {
-        // SAFETY: as in `domain`.
-        unsafe { (*self.info().ep_attr).max_msg_size }
-    }
-
-    /// The longest transfer that the provider copies before the call returns, if asked to.
-    pub(super) fn max_inject(&self) -> usize {
-        // SAFETY: as in `domain`.
-        unsafe { (*self.info().tx_attr).inject_size }
-    }
-
-    fn text(&self, string: *const c_char) -> &str {
-        // SAFETY: the callers pass this description's own strings.
-        if string.is_null() { "" } else { unsafe { CStr::from_ptr(string) }.to_str().unwrap_or("") }
-    }
-
-    /// The provider with its layers, such as `verbs;ofi_rxm`.
-    pub(super) fn provider(&self) -> &str {
-        // SAFETY: as in `domain`.
-        self.text(unsafe { (*self.info().fabric_attr).prov_name })
-    }
-
-    /// The provider as users name it.
-    pub(super) fn family(&self) -> &str {
-        family(self.provider())
-    }
-
-    pub(super) fn device(&self) -> &str {
-        self.text(self.domain().name)
-    }
-
-    /// The endpoint's IP address, if it has one.
-    pub(super) fn host(&self) -> Option<IpAddr> {
-        let info = self.info();
-        let is_socket = matches!(info.addr_format, FORMAT_SOCKADDR | FORMAT_SOCKADDR_IN | FORMAT_SOCKADDR_IN6);
-        if !is_socket || info.src_addr.is_null() {
-            return None;
-        }
-        // SAFETY: a socket address starts with its family, which says what follows.
-        unsafe {
-            match i32::from(*info.src_addr.cast::<libc::sa_family_t>()) {
-                libc::AF_INET => {
-                    Some((*info.src_addr.cast::<libc::sockaddr_in>()).sin_addr.s_addr.to_ne_bytes().into())
-                }
-                libc::AF_INET6 => Some((*info.src_addr.cast::<libc::sockaddr_in6>()).sin6_addr.s6_addr.into()),
-                _ => None,
-            }
-        }
-    }
-}
-
-impl Drop for Offer {
-    fn drop(&mut self) {
-        // SAFETY: it came from `fi_dupinfo`.
-        unsafe { (self.library.fi_freeinfo)(self.raw) }
-    }
-}
-
-fn family(provider: &str) -> &str {
-    match provider.split(';').next().unwrap_or(provider) {
-        "net" => "tcp",
-        core => core,
-    }
-}
-
-/// What a provider, or every provider, offers that has the capabilities and can live with what we obey.
-fn query(provider: Option<&str>, capabilities: u64, loopback: bool) -> Result<Vec<Offer>> {
-    let Ok(provider) = provider.map(CString::new).transpose() else { return Ok(Vec::new()) };
-    let (node, flags) = if loopback { (c"127.0.0.1".as_ptr(), FLAG_SOURCE) } else { (ptr::null(), 0) };
-    // SAFETY: a blank description has all its attributes, and frees its name with `free`. The list is valid until freed.
-    unsafe {
-        let hints = Offer::copy(ptr::null())?;
-        let wanted = &mut *hints.raw;
-        wanted.caps = FLAG_MSG | FLAG_RMA | capabilities;
-        wanted.mode = FLAG_CONTEXT | FLAG_CONTEXT2 | FLAG_RX_CQ_DATA;
-        (*wanted.ep_attr).type_ = FI_EP_RDM;
-        let domain = &mut *wanted.domain_attr;
-        domain.mr_mode = MEMORY_LOCAL | MEMORY_VIRT_ADDR | MEMORY_ALLOCATED | MEMORY_PROV_KEY | MEMORY_ENDPOINT;
-        domain.threading = FI_THREAD_DOMAIN;
-        domain.data_progress = FI_PROGRESS_MANUAL;
-        domain.resource_mgmt = FI_RM_ENABLED;
-        if let Some(provider) = provider {
-            (*wanted.fabric_attr).prov_name = libc::strdup(provider.as_ptr());
-        }
-
-        let mut list = ptr::null_mut();
-        match (hints.library.fi_getinfo)(VERSION, node, ptr::null(), flags, hints.raw, &mut list) as isize {
-            STATUS_NODATA => return Ok(Vec::new()),
-            status => check("fi_getinfo", status)?,
-        }
-        let offers =
-            std::iter::successors(list.as_ref(), |info| info.next.as_ref()).map(|info| Offer::copy(info)).collect();
-        (hints.library.fi_freeinfo)(list);
-        offers
-    }
-}
 
 /// What a provider offers through its fastest stack of layers.
 pub(super) fn offers(provider: &str, loopback: bool) -> Result<Vec<Offer>> {
@@ -155,17 +29,17 @@ pub(super) fn offers(provider: &str, loopback: bool) -> Result<Vec<Offer>> {
 }
 
 /// The offers to try in turn, at most one for each provider and never none.
-pub(super) fn candidates(provider: Option<&str>, options: &Options) -> Result<Vec<Offer>> {
+pub(super) fn candidates(provider: Option<&str>, options: &Options) -> Result<Vec<(Offer, Nic)>> {
     let mut chosen = Vec::new();
     let mut passed_over = Vec::new();
     for name in provider.as_ref().map_or(&PREFERRED[..], std::slice::from_ref) {
         let over_sockets = matches!(family(name), "tcp" | "udp" | "sockets");
         let (matching, others): (Vec<_>, Vec<_>) =
-            offers(name, over_sockets && options.one_host && options.device.is_none())?.into_iter().partition(
-                |offer| options.device.as_ref().is_none_or(|device| device.trim().eq_ignore_ascii_case(offer.device())),
-            );
+            offers(name, over_sockets && options.one_host && options.device.is_none())?
+                .into_iter()
+                .partition(|offer| options.device.as_ref().is_none_or(|device| offer.is_on(device)));
         let best = best(matching, options);
-        if let Some(offer) = best.as_ref().filter(|offer| offer.host().is_some_and(|host| host.is_loopback()))
+        if let Some((offer, _)) = best.as_ref().filter(|(offer, _)| offer.host().is_some_and(|host| host.is_loopback()))
             && !options.one_host
             && options.device.is_none()
             && chosen.is_empty()
@@ -202,9 +76,14 @@ pub(super) fn candidates(provider: Option<&str>, options: &Options) -> Result<Ve
 }
 
 /// The nearest device that other hosts can reach. A host's ranks take equally near NICs in turn.
-fn best(mut offers: Vec<Offer>, options: &Options) -> Option<Offer> {
+fn best(mut offers: Vec<Offer>, options: &Options) -> Option<(Offer, Nic)> {
     let distance = |offer: &Offer| {
-        options.device_distances.iter().find(|(device, _)| device == offer.device()).map(|&(_, distance)| distance)
+        let pci_address = offer.pci_address();
+        let is_meant = |name: &String| pci_address.as_ref() == Some(name) || offer.is_on(name);
+        // An interface's card says nothing about the network that it is on.
+        let known =
+            options.device_distances.iter().filter(|_| offer.family() != "tcp").find(|(name, _)| is_meant(name));
+        known.map(|&(_, distance)| distance)
     };
     let cost = |offer: &Offer| {
         let host = offer.host();
@@ -212,12 +91,28 @@ fn best(mut offers: Vec<Offer>, options: &Options) -> Option<Offer> {
         let loopback = host.is_some_and(|host| host.is_loopback());
         (loopback, link_local, distance(offer).unwrap_or(u32::MAX), !host.is_some_and(|host| host.is_ipv4()))
     };
-    let least = offers.iter().map(cost).min()?;
+    let (least, all) = (offers.iter().map(cost).min()?, distinct(&offers, Offer::device).len());
     offers.retain(|offer| cost(offer) == least);
+    let (mut devices, is_placed) = (distinct(&offers, Offer::device), distance(&offers[0]).is_some());
     // Interfaces that hwloc does not know as NICs may lie on networks that do not meet, so all ranks take the first.
-    let devices = distinct(&offers, Offer::device);
-    let turn = if distance(&offers[0]).is_some() { options.host_index % devices.len() } else { 0 };
-    offers.into_iter().find(|offer| offer.device() == devices[turn])
+    if !is_placed && offers[0].host().is_some() {
+        devices.truncate(1);
+    }
+    let equals = devices.len();
+    let reason = match (equals, is_placed) {
+        _ if options.device.is_some() => "ALLHANDS_DEVICE names it".to_owned(),
+        _ if all == 1 => "it is the only one".to_owned(),
+        (1, true) => format!("it is the nearest of {all}"),
+        (1, false) => format!("it is the first of {all} interfaces that other hosts may reach"),
+        (_, true) => format!("it is one of the {equals} nearest of {all}, which the host's ranks take in turn"),
+        (_, false) => format!("hwloc cannot place the {equals} NICs, so the host's ranks take them in turn"),
+    };
+    let name = devices.swap_remove((options.host_index + options.rail) % equals);
+    let offer = offers.into_iter().find(|offer| offer.device() == name)?;
+    let place = offer.pci_address().map(|address| format!(", PCI {address}")).unwrap_or_default();
+    let (version, provider, longest) = (offer.library.version, offer.provider(), offer.max_transfer());
+    let details = format!("libfabric {version}, provider {provider}{place}, transfers of up to {longest} bytes");
+    (options.rail < equals).then(|| (offer, Nic { name, reason, details, equals, ..Nic::default() }))
 }
 
 /// One name of each offer, in order and without repeats.

@@ -1,8 +1,8 @@
 //! libfabric's objects and the calls on them.
 
-use super::discovery::Offer;
+use super::library::{check, library};
+use super::offer::Offer;
 use super::slots::{RECEIVES, Span, TRANSFERS};
-use super::{check, library};
 use crate::Result;
 use crate::network::{Atomic, Remote};
 use allhands_sys::fabric::*;
@@ -12,6 +12,9 @@ use std::ptr::{self, null_mut};
 
 /// Room for the completions of all transfers and receives, and as many again for signals.
 const QUEUE_ENTRIES: usize = 2 * (TRANSFERS + RECEIVES);
+
+/// The peers for which TCP's address vector has room at first. It grows, which those of other providers may not.
+const FIRST_ADDRESSES: u32 = 1024;
 
 /// The longest endpoint name that we accept from a provider.
 const MAX_NAME_BYTES: usize = 256;
@@ -51,18 +54,87 @@ impl<Kind> Drop for Object<Kind> {
     }
 }
 
-/// What every transfer names.
+impl Object<fid_ep> {
+    pub(super) fn name(&self) -> Result<Vec<u8>> {
+        assert!(!self.0.is_null(), "a closed endpoint has no name");
+        let mut name = vec![0; MAX_NAME_BYTES];
+        let mut bytes = name.len();
+        // SAFETY: the endpoint is open, and the buffer has that length.
+        check("fi_getname", unsafe { call!(self.0, cm => getname(self.fid(), name.as_mut_ptr().cast(), &mut bytes)) })?;
+        name.truncate(bytes);
+        Ok(name)
+    }
+}
+
+/// What every transfer names. Its methods need the endpoint open, and the memory and context valid until the completion.
 #[derive(Clone, Copy)]
 pub(super) struct Request {
+    pub(super) port: *mut fid_ep,
     pub(super) peer: fi_addr_t,
     pub(super) local: Span,
     pub(super) context: *mut c_void,
     pub(super) flags: u64,
 }
 
+impl Request {
+    pub(super) unsafe fn send(mut self) -> isize {
+        let message = fi_msg {
+            msg_iov: &libc::iovec { iov_base: self.local.start.cast(), iov_len: self.local.bytes },
+            desc: &mut self.local.descriptor,
+            iov_count: 1,
+            addr: self.peer,
+            context: self.context,
+            data: 0,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { call!(self.port, msg => sendmsg(self.port, &message, self.flags)) }
+    }
+
+    /// `fi_writedata` in the form that takes flags, since its default may wait for an acknowledgement.
+    pub(super) unsafe fn write(mut self, target: Remote, signal: Option<u32>) -> isize {
+        self.flags |= signal.map_or(0, |_| FLAG_REMOTE_CQ_DATA);
+        // SAFETY: the caller's promise.
+        with_message(self, target, signal.unwrap_or(0), |message| unsafe {
+            call!(self.port, rma => writemsg(self.port, message, self.flags))
+        })
+    }
+
+    pub(super) unsafe fn read(self, from: Remote) -> isize {
+        // SAFETY: the caller's promise.
+        with_message(self, from, 0, |message| unsafe {
+            call!(self.port, rma => readmsg(self.port, message, FLAG_COMPLETION))
+        })
+    }
+
+    /// The local memory is 16 aligned bytes of room for the operands.
+    pub(super) unsafe fn atomic(self, at: Remote, op: Atomic, old: Span) -> isize {
+        let Request { peer, local: Span { start, descriptor, .. }, context, .. } = self;
+        let (port, operands) = (self.port, start.cast::<u64>());
+        // SAFETY: the caller's promise.
+        unsafe {
+            match op {
+                Atomic::Add(term) => {
+                    operands.write(term);
+                    call!(port, atomic => readwrite(
+                        port, operands.cast(), 1, descriptor, old.start.cast(), old.descriptor,
+                        peer, at.address, at.key, FI_UINT64, FI_SUM, context,
+                    ))
+                }
+                Atomic::CompareSwap { expected, new } => {
+                    operands.cast::<[u64; 2]>().write([new, expected]);
+                    call!(port, atomic => compwrite(
+                        port, operands.cast(), 1, descriptor, operands.add(1).cast(), descriptor,
+                        old.start.cast(), old.descriptor, peer, at.address, at.key, FI_UINT64, FI_CSWAP, context,
+                    ))
+                }
+            }
+        }
+    }
+}
+
 /// An enabled endpoint with its parents, in the order in which they close.
 ///
-/// The unsafe methods need it open, and the memory and context of their request valid until the completion.
+/// The unsafe methods need it open.
 pub(super) struct Endpoint {
     pub(super) port: Object<fid_ep>,
     queue: Object<fid_cq>,
@@ -76,7 +148,8 @@ impl Endpoint {
         let library = library()?;
         let mut queue_shape =
             fi_cq_attr { size: QUEUE_ENTRIES, format: FI_CQ_FORMAT_DATA, wait_obj: FI_WAIT_NONE, ..Default::default() };
-        let mut table_shape = fi_av_attr { type_: offer.domain().av_type, count: ranks as usize, ..Default::default() };
+        let count = if offer.is_plain_tcp() { ranks.min(FIRST_ADDRESSES) } else { ranks } as usize;
+        let mut table_shape = fi_av_attr { type_: offer.domain().av_type, count, ..Default::default() };
         // SAFETY: each call gets open objects, and attributes that outlive it.
         unsafe {
             let fabric = Object::open("fi_fabric", |out| {
@@ -93,28 +166,29 @@ impl Endpoint {
                 "fi_cq_open",
                 |out| call!(parent, ops => cq_open(parent, &mut queue_shape, out, null_mut())),
             )?;
+            let mut endpoint = Self { port: Object(null_mut()), queue, addresses, domain, _fabric: fabric };
+            endpoint.port = endpoint.open_another(offer)?;
+            Ok(endpoint)
+        }
+    }
+
+    /// Opens an endpoint that shares this one's domain, addresses and queue, and must be closed before they are.
+    pub(super) fn open_another(&self, offer: &Offer) -> Result<Object<fid_ep>> {
+        let parent = self.domain.0;
+        // SAFETY: each call gets open objects.
+        unsafe {
             let port =
                 Object::open("fi_endpoint", |out| call!(parent, ops => endpoint(parent, offer.raw, out, null_mut())))?;
-            check("fi_ep_bind", call!(port.fid(), ops => bind(port.fid(), addresses.fid(), 0)))?;
-            check("fi_ep_bind", call!(port.fid(), ops => bind(port.fid(), queue.fid(), FLAG_SEND | FLAG_RECV)))?;
-            check("fi_enable", call!(port.fid(), ops => control(port.fid(), COMMAND_ENABLE, null_mut())))?;
-            Ok(Self { port, queue, addresses, domain, _fabric: fabric })
+            let fid = port.fid();
+            check("fi_ep_bind", call!(fid, ops => bind(fid, self.addresses.fid(), 0)))?;
+            check("fi_ep_bind", call!(fid, ops => bind(fid, self.queue.fid(), FLAG_SEND | FLAG_RECV)))?;
+            check("fi_enable", call!(fid, ops => control(fid, COMMAND_ENABLE, null_mut())))?;
+            Ok(port)
         }
     }
 
     pub(super) fn is_open(&self) -> bool {
         !self.port.0.is_null()
-    }
-
-    pub(super) unsafe fn name(&self) -> Result<Vec<u8>> {
-        let mut name = vec![0; MAX_NAME_BYTES];
-        let mut bytes = name.len();
-        // SAFETY: the buffer has that length.
-        check("fi_getname", unsafe {
-            call!(self.port.0, cm => getname(self.port.fid(), name.as_mut_ptr().cast(), &mut bytes))
-        })?;
-        name.truncate(bytes);
-        Ok(name)
     }
 
     /// Asks the endpoint, because a provider may advertise atomics that it lacks.
@@ -144,60 +218,6 @@ impl Endpoint {
         let (port, anyone) = (self.port.0, fi_addr_t::MAX);
         // SAFETY: the caller's promise.
         unsafe { call!(port, msg => recv(port, into.start.cast(), into.bytes, into.descriptor, anyone, context)) }
-    }
-
-    pub(super) unsafe fn send(&self, mut request: Request) -> isize {
-        let message = fi_msg {
-            msg_iov: &libc::iovec { iov_base: request.local.start.cast(), iov_len: request.local.bytes },
-            desc: &mut request.local.descriptor,
-            iov_count: 1,
-            addr: request.peer,
-            context: request.context,
-            data: 0,
-        };
-        // SAFETY: the caller's promise.
-        unsafe { call!(self.port.0, msg => sendmsg(self.port.0, &message, request.flags)) }
-    }
-
-    /// `fi_writedata` in the form that takes flags, since its default may wait for an acknowledgement.
-    pub(super) unsafe fn write(&self, mut request: Request, target: Remote, signal: Option<u32>) -> isize {
-        request.flags |= signal.map_or(0, |_| FLAG_REMOTE_CQ_DATA);
-        // SAFETY: the caller's promise.
-        with_message(request, target, signal.unwrap_or(0), |message| unsafe {
-            call!(self.port.0, rma => writemsg(self.port.0, message, request.flags))
-        })
-    }
-
-    pub(super) unsafe fn read(&self, request: Request, from: Remote) -> isize {
-        // SAFETY: the caller's promise.
-        with_message(request, from, 0, |message| unsafe {
-            call!(self.port.0, rma => readmsg(self.port.0, message, FLAG_COMPLETION))
-        })
-    }
-
-    /// The request's memory is 16 aligned bytes of room for the operands.
-    pub(super) unsafe fn atomic(&self, request: Request, at: Remote, op: Atomic, old: Span) -> isize {
-        let Request { peer, local: Span { start, descriptor, .. }, context, .. } = request;
-        let (port, operands) = (self.port.0, start.cast::<u64>());
-        // SAFETY: the caller's promise.
-        unsafe {
-            match op {
-                Atomic::Add(term) => {
-                    operands.write(term);
-                    call!(port, atomic => readwrite(
-                        port, operands.cast(), 1, descriptor, old.start.cast(), old.descriptor,
-                        peer, at.address, at.key, FI_UINT64, FI_SUM, context,
-                    ))
-                }
-                Atomic::CompareSwap { expected, new } => {
-                    operands.cast::<[u64; 2]>().write([new, expected]);
-                    call!(port, atomic => compwrite(
-                        port, operands.cast(), 1, descriptor, operands.add(1).cast(), descriptor,
-                        old.start.cast(), old.descriptor, peer, at.address, at.key, FI_UINT64, FI_CSWAP, context,
-                    ))
-                }
-            }
-        }
     }
 
     /// Drives the provider, and returns how many entries it filled or a status.

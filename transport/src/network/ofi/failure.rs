@@ -1,14 +1,15 @@
 //! From the first evidence against a peer to the report that it is lost.
 //!
-//! The report waits. What the peer sent before it ended must come out first, and the provider must let go of the
-//! caller's memory. If it never does, only closing the endpoint gets that memory back.
+//! The report waits: what the peer sent before it ended must come out first. Transfers that the provider never fails
+//! keep their slots, and their tokens return when their memory is taken back.
 
+use super::library::describe;
 use super::loss::Loss;
-use super::slots::{Header, TRANSFERS};
-use super::transfers::{Ofi, UNRESOLVED};
+use super::slots::{Header, TRANSFERS, Transfer};
+use super::state::Ofi;
 use crate::network::liveness::Evidence;
 use crate::network::{Event, Token};
-use crate::{Error, WorldRank};
+use crate::{Error, WorldRank, descriptors};
 use std::time::{Duration, Instant};
 
 /// The time between looks at the liveness sockets.
@@ -20,11 +21,14 @@ const QUIET_CHECKS: u32 = 10;
 /// The looks after which the provider is not expected to fail a suspect's transfers by itself.
 const MAX_CHECKS: u32 = 100;
 
-/// The looks after which the endpoint closes to get the caller's memory back. Closing makes this rank look dead, so
-/// the caller has the second from the report until then to tell the others who was lost.
-const CLOSING_CHECKS: u32 = MAX_CHECKS + 200;
+/// The most slots that transfers to lost peers may keep. Beyond it the endpoint closes, or else all calls would stall.
+const MAX_STRANDED: usize = TRANSFERS - 32;
 
 impl Ofi {
+    pub(super) fn is_lost(&self, peer: WorldRank) -> bool {
+        self.losses.get(&peer).is_some_and(|loss| loss.reported)
+    }
+
     /// The error of an operation on a peer that is reported lost.
     pub(super) fn loss(&self, peer: WorldRank) -> Option<Error> {
         let own = self.losses.get(&peer).filter(|loss| loss.reported).map(|loss| &loss.reason);
@@ -35,19 +39,66 @@ impl Ofi {
         self.peers[peer.0 as usize].usable = false;
         self.losses.entry(peer).or_insert_with(|| {
             self.suspects.push(peer);
-            Loss { reason, process_gone: false, checks: 0, abandoned: Vec::new(), reported: false, harmless: false }
+            Loss { reason, ..Loss::default() }
         })
     }
 
-    /// A failed transfer breaks the promise that each arrives once, whether or not the peer lives.
-    pub(super) fn transfer_failed(&mut self, peer: WorldRank, token: Option<Token>, status: isize) {
-        let loss = self.suspect(peer, format!("a transfer to it failed: {}", super::describe(status)));
-        if loss.reported {
-            return self.events.extend(token.map(Event::Abandoned));
+    /// Starts to ask whether a contact lives.
+    pub(super) fn watch(&mut self, peer: WorldRank) {
+        self.liveness.watch(peer, &self.contacts[&peer].probe_port);
+    }
+
+    /// Whether this rank is out of descriptors, in which case no peer is to blame and polling fails from now on.
+    pub(super) fn is_short(&mut self) -> bool {
+        self.shortage = self.shortage.take().or_else(descriptors::shortage);
+        self.shortage.is_some()
+    }
+
+    #[cold]
+    pub(super) fn transfer_failed(&mut self, transfer: Transfer, status: isize) {
+        match transfer.door {
+            Some(door) if self.doors().own[door.into()].endpoint.0.is_null() => {
+                self.abandon(transfer.peer, transfer.token);
+            }
+            _ if self.is_short() => self.abandon(transfer.peer, transfer.token),
+            _ if transfer.far_door != 0 => self.doubt(transfer, status),
+            _ => self.blame(transfer.peer, transfer.token, status),
         }
-        loss.abandoned.extend(token);
-        if let Some(probe_port) = self.probe_ports.get(&peer) {
-            self.liveness.watch(peer, probe_port);
+    }
+
+    /// A failed transfer breaks the promise that each arrives once, whether or not the peer lives.
+    pub(super) fn blame(&mut self, peer: WorldRank, token: Option<Token>, status: isize) {
+        if !self.suspect(peer, format!("a transfer to it failed: {}", describe(status))).reported {
+            self.watch(peer);
+        }
+        self.abandon(peer, token);
+    }
+
+    /// Returns the token of a transfer that did not arrive: after the report, if one is coming.
+    pub(super) fn abandon(&mut self, peer: WorldRank, token: Option<Token>) {
+        match self.losses.get_mut(&peer).filter(|loss| !loss.reported) {
+            Some(loss) => loss.abandoned.extend(token),
+            None => self.events.extend(token.map(Event::Abandoned)),
+        }
+    }
+
+    /// Whether [`Self::check_peers`] has anything to do.
+    #[inline]
+    pub(super) fn has_worries(&self) -> bool {
+        self.liveness.is_watching()
+            || !self.suspects.is_empty()
+            || self.shortage.is_some()
+            || !self.doubts.is_empty()
+            || !self.unsent_closings.is_empty()
+    }
+
+    /// Polls until a peer is reported lost, or has had `patience` to be.
+    pub(super) fn await_loss(&mut self, peer: WorldRank, patience: Duration) {
+        let start = Instant::now();
+        while !self.is_lost(peer) && self.closed.is_none() && start.elapsed() < patience {
+            self.empty_queue();
+            self.check_peers();
+            std::thread::sleep(CHECK_INTERVAL / 5);
         }
     }
 
@@ -62,8 +113,11 @@ impl Ofi {
                 Evidence::ProcessGone => "its process has ended or closed its network".to_owned(),
                 Evidence::LinkCut => format!("its host has not answered for {:?}", self.liveness.link_timeout),
             };
-            self.suspect(peer, reason).process_gone = evidence == Evidence::ProcessGone;
+            let loss = self.suspect(peer, reason);
+            (loss.process_gone, loss.out_of_reach) = (evidence == Evidence::ProcessGone, evidence == Evidence::LinkCut);
         }
+        self.send_closings();
+        self.settle_doubts();
         for peer in std::mem::take(&mut self.suspects) {
             if self.closed.is_none() && !self.settle(peer) {
                 self.suspects.push(peer);
@@ -88,50 +142,24 @@ impl Ofi {
             return false;
         }
         loss.harmless = idle && process_gone;
-        loss.report(peer, &mut self.events);
-        let holds_memory = self.slots.transfers.iter().flatten().any(|it| it.peer == peer && it.token.is_some());
-        if holds_memory && checks >= CLOSING_CHECKS {
+        self.close_doors_to(peer);
+        self.losses.get_mut(&peer).expect("every suspect has a record").report(peer, &mut self.events);
+        if self.slots.transfers.iter().flatten().filter(|it| self.is_lost(it.peer)).count() > MAX_STRANDED {
             self.close(peer);
         }
-        !holds_memory || self.closed.is_some()
+        true
     }
 
     /// Sends what needs an answer, so that a connection that still stands keeps a transfer in flight.
     fn ping(&mut self, peer: WorldRank) {
         match self.slots.free.last() {
-            Some(&slot) if self.peers[peer.0 as usize].address != UNRESOLVED => {
-                let status = self.send(slot, peer, Header::PING, &[], true);
-                if status == 0 {
-                    self.occupy(peer, None, None);
+            Some(&slot) if self.contacts.contains_key(&peer) => {
+                if self.send(slot, peer, Header::PING, [&[]; 2], true) == 0 {
+                    self.occupy(Transfer::to(peer));
                 }
             }
             // Without the ping, an idle connection cannot be told from none.
             _ => self.losses.get_mut(&peer).expect("every suspect has a record").process_gone = false,
         }
-    }
-
-    /// Closes the endpoint because of one peer, which loses them all.
-    pub(super) fn close(&mut self, culprit: WorldRank) {
-        self.shut_down();
-        self.liveness.close();
-        self.suspects.clear();
-        self.unsent_signals.clear();
-        self.unposted_receives.clear();
-        let collateral = format!("libfabric could cut off world rank {culprit} only by cutting off every rank");
-        let others = (0..self.peers.len() as u32).map(WorldRank).filter(|&peer| peer != culprit && peer != self.rank);
-        for peer in std::iter::once(culprit).chain(others) {
-            match self.losses.get_mut(&peer) {
-                Some(loss) => loss.report(peer, &mut self.events),
-                None => self.events.push(Event::Lost { peer, reason: collateral.clone() }),
-            }
-        }
-        for slot in 0..TRANSFERS {
-            if self.slots.transfers[slot].is_some() {
-                let token = self.vacate(slot).token;
-                self.events.extend(token.map(Event::Abandoned));
-            }
-        }
-        self.peers.iter_mut().for_each(|peer| peer.usable = false);
-        self.closed = Some(collateral);
     }
 }

@@ -4,9 +4,12 @@ use crate::WorldRank;
 use crate::network::{Event, Token};
 
 /// A peer that takes no new transfers.
+#[derive(Default)]
 pub(super) struct Loss {
     pub(super) reason: String,
     pub(super) process_gone: bool,
+    /// Whether its host is silent, or this rank gave it up before there was any evidence.
+    pub(super) out_of_reach: bool,
     pub(super) checks: u32,
     /// The tokens of its failed transfers, which follow the report so that the caller knows why.
     pub(super) abandoned: Vec<Token>,

@@ -1,34 +1,22 @@
 //! Reading completions, and posting what they call for.
 
-use super::check;
+use super::library::check;
 use super::slots::{Header, SLOT_BYTES, TRANSFERS, Transfer};
-use super::transfers::Ofi;
+use super::state::Ofi;
+use crate::Result;
 use crate::network::Event;
-use crate::{Result, WorldRank};
 use allhands_sys::fabric::*;
 use std::mem::MaybeUninit;
 
 /// The completions read at once.
 const BATCH: usize = 64;
 
-/// The polls between two looks at who asks whether we live.
-const POLLS_PER_ANSWER: u32 = 1 << 14;
-
 impl Ofi {
     /// One poll of an open endpoint. With nothing amiss it calls the provider once and reads no clock.
     pub(super) fn advance(&mut self, events: &mut Vec<Event>) -> Result<()> {
-        let mut entries = [MaybeUninit::uninit(); BATCH];
-        let status = self.endpoint.completions(&mut entries);
-        match status {
-            STATUS_AGAIN => {}
-            STATUS_AVAIL => self.complete_failure(),
-            ..0 => check("fi_cq_read", status)?,
-            count => {
-                for entry in &entries[..count as usize] {
-                    // SAFETY: the provider filled this many.
-                    self.complete(unsafe { entry.assume_init_ref() }, events);
-                }
-            }
+        let status = self.read_queue(events);
+        if !matches!(status, STATUS_AGAIN | STATUS_AVAIL) {
+            check("fi_cq_read", status)?;
         }
         if !self.unposted_receives.is_empty() {
             self.post_receives()?;
@@ -36,35 +24,51 @@ impl Ofi {
         if !self.unsent_signals.is_empty() {
             self.send_signals();
         }
-        self.polls = self.polls.wrapping_add(1);
-        if self.polls.is_multiple_of(POLLS_PER_ANSWER) {
-            self.liveness.answer();
-        }
-        let emptied = status != STATUS_AVAIL && status < BATCH as isize;
-        if emptied && (self.liveness.is_watching() || !self.suspects.is_empty()) {
+        if status != STATUS_AVAIL && status < BATCH as isize && self.has_worries() {
             self.check_peers();
+            return self.shortage.clone().map_or(Ok(()), Err);
         }
         Ok(())
     }
 
-    fn send_signals(&mut self) {
+    /// Handles one batch of completions, and returns their number or the provider's status.
+    #[inline]
+    fn read_queue(&mut self, events: &mut Vec<Event>) -> isize {
+        let mut entries = [MaybeUninit::uninit(); BATCH];
+        let status = self.endpoint.completions(&mut entries);
+        if status == STATUS_AVAIL {
+            self.complete_failure();
+        }
+        for entry in &entries[..status.max(0) as usize] {
+            // SAFETY: the provider filled this many.
+            self.complete(unsafe { entry.assume_init_ref() }, events);
+        }
+        status
+    }
+
+    /// Handles all completions, and keeps their events for the next poll. It ends because it posts no receives and the
+    /// layers above give no credits meanwhile. A queue that fails here fails again at that poll.
+    #[cold]
+    pub(super) fn empty_queue(&mut self) {
+        let mut events = Vec::new();
+        while matches!(self.read_queue(&mut events), STATUS_AVAIL | 1..) {}
+        self.events.append(&mut events);
+    }
+
+    pub(super) fn send_signals(&mut self) {
         let mut waiting = std::mem::take(&mut self.unsent_signals);
         waiting.retain(|&slot| {
             let Some(Transfer { peer, signal: Some(signal), .. }) = self.slots.transfers[slot] else {
                 unreachable!("the slot waits to send its signal")
             };
-            if !self.peers[peer.0 as usize].usable {
-                self.vacate(slot);
-                return false;
+            let is_usable = self.peers[peer.0 as usize].usable;
+            let status = is_usable.then(|| self.send(slot, peer, Header::SIGNAL, [&signal.to_ne_bytes(), &[]], false));
+            if status == Some(STATUS_AGAIN) {
+                return true;
             }
-            match self.send(slot, peer, Header::SIGNAL, &signal.to_ne_bytes(), false) {
-                0 => self.slots.transfers[slot] = Some(Transfer { peer, token: None, signal: None }),
-                STATUS_AGAIN => return true,
-                status => {
-                    self.vacate(slot);
-                    self.transfer_failed(peer, None, status);
-                }
-            }
+            // The slot that is freed last is the one taken next.
+            self.vacate(slot);
+            status.inspect(|&status| _ = self.posted(status, Transfer::to(peer)));
             false
         });
         self.unsent_signals = waiting;
@@ -88,7 +92,7 @@ impl Ofi {
             if entry.flags & FLAG_REMOTE_CQ_DATA != 0 {
                 events.push(Event::Signal(entry.data as u32));
             }
-            self.unposted_receives.extend(slot.filter(|&slot| self.signals_use_receives && slot >= TRANSFERS));
+            self.unposted_receives.extend(slot.filter(|&slot| self.habits.signals_use_receives && slot >= TRANSFERS));
             return;
         }
         let Some(slot) = slot else { return };
@@ -97,26 +101,15 @@ impl Ofi {
                 events.extend(token.take().map(Event::Done));
                 self.unsent_signals.push(slot);
             }
-            Some(_) => events.extend(self.vacate(slot).token.map(Event::Done)),
+            Some(_) => {
+                let Transfer { peer, token, .. } = self.vacate(slot);
+                self.peers[peer.0 as usize].is_connected = true;
+                events.extend(token.map(Event::Done));
+            }
             None => {
                 events.extend(self.open_message(slot, entry.len));
                 self.unposted_receives.push(slot);
             }
-        }
-    }
-
-    /// What a message means. Strays from other jobs, and words from beyond a report of loss, mean nothing.
-    fn open_message(&self, slot: usize, bytes: usize) -> Option<Event> {
-        let (header, body) = self.slots.message(slot, bytes)?;
-        let peer = WorldRank(header.sender);
-        let usable = self.peers.get(peer.0 as usize)?.usable;
-        if header.job_key != self.job_key || (!usable && self.loss(peer).is_some()) {
-            return None;
-        }
-        match header.kind {
-            Header::CONTROL => Some(Event::Control { peer, bytes: body.into() }),
-            Header::SIGNAL => Some(Event::Signal(u32::from_ne_bytes(body.try_into().ok()?))),
-            _ => None,
         }
     }
 
@@ -126,7 +119,7 @@ impl Ofi {
         match self.slots.find(entry.op_context) {
             Some(slot) if slot < TRANSFERS => {
                 let transfer = self.vacate(slot);
-                self.transfer_failed(transfer.peer, transfer.token, entry.err as isize);
+                self.transfer_failed(transfer, entry.err as isize);
             }
             // What failed on its way in names no sender. A probe will.
             slot => self.unposted_receives.extend(slot),

@@ -1,22 +1,34 @@
 //! Registered memory, under whatever rules the provider sets.
 
-use super::discovery::Offer;
 use super::endpoint::{Endpoint, Object};
+use super::library::{check, describe};
+use super::offer::Offer;
 use super::slots::Span;
-use super::{check, describe};
 use crate::network::{Access, Local, Region, RegionId, Remote};
 use crate::{Error, Result};
 use allhands_sys::fabric::*;
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::ptr::null_mut;
 
 /// How often a random key may turn out to be taken.
 const MAX_KEY_DRAWS: usize = 64;
 
+/// A region that peers may write.
+struct Writable {
+    id: RegionId,
+    start: usize,
+    bytes: usize,
+    /// What peers call its first byte.
+    address: u64,
+}
+
 /// The registrations of one endpoint. An empty region has a place here and none in the provider.
 pub(super) struct Regions {
     table: Vec<Object<fid_mr>>,
     vacant: Vec<RegionId>,
+    /// By key, for the puts that come in messages.
+    writable: HashMap<u64, Writable>,
     mode: i32,
     key_mask: u64,
     /// Hashing a counter under a secret gives keys that peers cannot guess, without a system call.
@@ -31,6 +43,7 @@ impl Regions {
         Self {
             table: Vec::new(),
             vacant: Vec::new(),
+            writable: HashMap::new(),
             mode: domain.mr_mode,
             key_mask,
             secret: RandomState::new(),
@@ -70,6 +83,10 @@ impl Regions {
             self.table.push(Object(null_mut()));
             RegionId(self.table.len() as u32 - 1)
         });
+        if !region.0.is_null() && access != Access::Local {
+            let start = start.expose_provenance();
+            self.writable.insert(remote.key, Writable { id, start, bytes, address: remote.address });
+        }
         self.table[id.0 as usize] = region;
         Ok(Region { id, remote })
     }
@@ -107,13 +124,34 @@ impl Regions {
     }
 
     pub(super) fn remove(&mut self, id: RegionId) {
-        self.table[id.0 as usize].close();
+        let region = &mut self.table[id.0 as usize];
+        // SAFETY: an entry is null or an open registration.
+        if let Some(key) = unsafe { region.0.as_ref() }.map(|region| region.key)
+            && self.writable.get(&key).is_some_and(|writable| writable.id == id)
+        {
+            self.writable.remove(&key);
+        }
+        region.close();
         self.vacant.push(id);
     }
 
     /// Ends every registration. Their identifiers stay valid.
     pub(super) fn close_all(&mut self) {
         self.table.iter_mut().for_each(Object::close);
+        self.writable.clear();
+    }
+
+    /// Does a peer's put as a NIC would, and says whether it was allowed.
+    pub(super) fn store(&self, address: u64, key: u64, data: &[u8]) -> bool {
+        let Some(region) = self.writable.get(&key) else { return false };
+        let offset = address.wrapping_sub(region.address) as usize;
+        let fits = region.bytes.checked_sub(data.len()).is_some_and(|last| offset <= last);
+        if fits {
+            let target = std::ptr::with_exposed_provenance_mut::<u8>(region.start + offset);
+            // SAFETY: it lies in memory that was registered for peers to write.
+            unsafe { target.copy_from_nonoverlapping(data.as_ptr(), data.len()) };
+        }
+        fits
     }
 
     pub(super) fn span(&self, local: Local) -> Span {

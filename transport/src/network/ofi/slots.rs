@@ -24,8 +24,11 @@ pub(super) const TRANSFERS_PER_PEER: u32 = 128;
 /// The receives kept posted for messages.
 pub(super) const RECEIVES: usize = 64;
 
-/// The longest message, and the longest put that is copied into its slot.
-pub(super) const SLOT_BYTES: usize = 512;
+/// The longest put that is copied into its slot.
+pub(super) const MAX_INLINE: usize = 512;
+
+/// The longest message.
+pub(super) const SLOT_BYTES: usize = (size_of::<Header>() + size_of::<Carried>() + MAX_INLINE).next_multiple_of(64);
 
 const _: () = assert!(size_of::<Header>() + MAX_CONTROL_BYTES <= SLOT_BYTES);
 
@@ -45,6 +48,19 @@ impl Header {
     pub(super) const SIGNAL: u32 = 2;
     /// Means nothing, and makes the provider notice a broken connection.
     pub(super) const PING: u32 = 3;
+    /// A [`Carried`] follows, and then the data.
+    pub(super) const PUT: u32 = 4;
+    /// The port of a door that the sender has closed follows.
+    pub(super) const CLOSED: u32 = 5;
+}
+
+/// Where a put goes that travels in a message, and its signal.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Carried {
+    pub(super) address: u64,
+    pub(super) key: u64,
+    pub(super) signal: u64,
 }
 
 #[repr(C)]
@@ -61,6 +77,17 @@ pub(super) struct Transfer {
     pub(super) token: Option<Token>,
     /// A signal to send then.
     pub(super) signal: Option<u32>,
+    /// The door through which it leaves.
+    pub(super) door: Option<u16>,
+    /// The port of the door through which it enters, or zero.
+    pub(super) far_door: u16,
+}
+
+impl Transfer {
+    /// One between the main endpoints, of whose end nobody is told.
+    pub(super) fn to(peer: WorldRank) -> Self {
+        Self { peer, token: None, signal: None, door: None, far_door: 0 }
+    }
 }
 
 /// Slots `0..TRANSFERS` serve transfers, and the rest receives.

@@ -5,7 +5,8 @@
 
 use super::Book;
 use crate::network::{
-    Access, Atomic, Completion, Event, Limits, Local, MAX_RAILS, Network, Posted, Put, Region, RegionId, Remote, Token,
+    Access, Atomic, Completion, Event, Limits, Loan, Local, MAX_RAILS, Network, Posted, Put, Region, RegionId, Remote,
+    Token,
 };
 use crate::{Error, Result, WorldRank};
 use slab::Slab;
@@ -109,7 +110,7 @@ impl Striped {
         Ok(Posted::Busy)
     }
 
-    /// A peer that is lost on one rail is cut off on all, and reported once.
+    /// A peer that is lost on one rail is given up on all, and reported once.
     #[cold]
     fn share_losses(&mut self, events: &mut Vec<Event>, from: usize) {
         for event in events.split_off(from) {
@@ -117,7 +118,7 @@ impl Striped {
                 if !self.lost.insert(peer) {
                     continue;
                 }
-                self.sever(peer);
+                self.give_up(peer);
             }
             events.push(event);
         }
@@ -214,5 +215,21 @@ impl Network for Striped {
 
     fn sever(&mut self, peer: WorldRank) {
         self.rails.iter_mut().for_each(|rail| rail.sever(peer));
+    }
+
+    fn is_cut_off(&self, peer: WorldRank) -> bool {
+        self.rails.iter().all(|rail| rail.is_cut_off(peer))
+    }
+
+    fn give_up(&mut self, peer: WorldRank) {
+        self.rails.iter_mut().for_each(|rail| rail.give_up(peer));
+    }
+
+    fn take_back(&mut self, loan: Loan, has_target: bool) {
+        match self.limits.cheap_registration {
+            // TCP can take back only what it was told of, and a piece's rail is not known when it is lent.
+            true => self.sever(loan.peer),
+            false => self.rails.iter_mut().for_each(|rail| rail.take_back(loan, has_target)),
+        }
     }
 }

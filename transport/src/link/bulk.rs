@@ -119,7 +119,13 @@ impl Link {
     pub fn consume_bulk(&mut self, id: EdgeId, stamp: u64) {
         let landings = &mut self.edges[id.0].landings;
         let index = landings.iter().position(|&landing| self.landings[landing].stamp == stamp);
-        match self.landings.remove(landings.remove(index.expect("the piece was found"))).room {
+        let landing = landings.remove(index.expect("the piece was found"));
+        self.edges[id.0].bulk_consumed += 1;
+        self.free_landing(landing);
+    }
+
+    pub(super) fn free_landing(&mut self, landing: usize) {
+        match self.landings.remove(landing).room {
             Granted::Bounce(block) => self.return_bounce(block),
             Granted::Final(_, Some(region)) => self.network.deregister(region),
             Granted::Final(_, None) => {}
@@ -162,6 +168,7 @@ impl Link {
         let grants = &mut self.edges[id.0].grants;
         let grant = grants.remove(grants.iter().position(|grant| grant.stamp == stamp).expect("the piece is granted"));
         self.statistics.bulk_pieces += 1;
+        self.edges[id.0].sent.bulk += 1;
         self.submit(Transfer { edge: id, source, target: grant.target, signal: Signal::Bulk(grant.landing), payload })
     }
 

@@ -57,6 +57,8 @@ pub(super) enum Outgoing {
         written: u64,
         consumed: u64,
     },
+    /// The channel has failed at one end.
+    Stopped,
 }
 
 impl Outgoing {
@@ -87,6 +89,7 @@ impl Edge {
         if let Outgoing::Open { lane_bytes, written, .. } = &mut self.outgoing {
             *written = place(*written, bytes, *lane_bytes).1;
         }
+        self.sent.eager += 1;
         self.incoming.iter_mut().for_each(|lane| lane.reported = lane.consumed);
     }
 }
@@ -97,13 +100,16 @@ pub(super) struct Incoming {
     pub(super) ring: Block,
     consumed: u64,
     reported: u64,
+    /// How many pieces have ever arrived.
+    pub(super) pieces: u64,
     /// A bit for each unit at which an unconsumed piece starts. Puts may land in any order.
     arrived: Vec<u64>,
 }
 
 impl Incoming {
     pub(super) fn new(ring: Block, position: u64) -> Self {
-        Self { arrived: vec![0; (ring.size / UNIT).div_ceil(64)], ring, consumed: position, reported: position }
+        let arrived = vec![0; (ring.size / UNIT).div_ceil(64)];
+        Self { arrived, ring, consumed: position, reported: position, pieces: 0 }
     }
 
     fn owes_credit(&self) -> bool {
@@ -113,6 +119,7 @@ impl Incoming {
     /// Notes an arrival, and returns its header unless the signal makes no sense.
     pub(super) fn arrive(&mut self, unit: usize) -> Option<Header> {
         (unit < self.ring.size / UNIT).then(|| self.arrived[unit / 64] |= 1 << (unit % 64))?;
+        self.pieces += 1;
         self.header(unit)
     }
 
@@ -146,7 +153,7 @@ impl Link {
                     return Ok(Some(Staged { data: block.start.wrapping_add(HEADER_BYTES), block, bytes }));
                 }
             }
-            Outgoing::Requested(_) => {}
+            Outgoing::Requested(_) | Outgoing::Stopped => {}
             Outgoing::Unused => {
                 self.edges[id.0].outgoing = Outgoing::Requested(lane_bytes);
                 self.send_about(id, Control::WantLane(lane_bytes as u64))?;

@@ -48,6 +48,9 @@ impl Link {
             return Ok(());
         };
         let EarlyHeader { channel, stamp } = bytemuck::pod_read_unaligned(&head[1..]);
+        if !self.names.contains_key(&(channel, peer)) && self.is_late(channel, peer) {
+            return Ok(());
+        }
         let (id, mut data) = (self.edge(channel, peer)?, vec![0; bytes.len().div_ceil(size_of::<u128>())]);
         bytemuck::cast_slice_mut(&mut data)[..bytes.len()].copy_from_slice(bytes);
         match &mut self.edges[id.0].early {

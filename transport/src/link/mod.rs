@@ -8,6 +8,7 @@ mod eager;
 mod early;
 mod poll;
 mod pool;
+mod stop;
 mod stream;
 pub mod wire;
 
@@ -16,14 +17,14 @@ pub use stream::STREAM_CHANNEL;
 
 use crate::network::{Completion, Event, Limits, Local, Network, Posted, Put, Remote, Token};
 use crate::{Error, Result, WorldRank};
-use bulk::{Granted, Landing, Registration};
+use bulk::{Landing, Registration};
 use eager::{Incoming, Outgoing};
 use early::Early;
 use pool::{Block, Pool};
 use slab::Slab;
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
-use wire::{Control, Grant, Signal};
+use wire::{Control, Counts, Grant, Signal};
 
 /// Tokens with this bit belong to a layer above.
 pub const OTHER_TOKEN: u64 = 1 << 63;
@@ -79,6 +80,11 @@ struct Edge {
     unsettled: u32,
     /// Bulk puts from bounce buffers that are not over.
     staged: u32,
+    /// The pieces that have been put, and the bulk ones that have been consumed.
+    sent: Counts,
+    bulk_consumed: u64,
+    /// What the peer has put in all, once it has stopped.
+    final_counts: Option<Counts>,
 }
 
 /// Room in which to write an outgoing piece.
@@ -135,6 +141,9 @@ pub struct Link {
     owing: Vec<EdgeId>,
     /// The edges of the [`STREAM_CHANNEL`] on which pieces have arrived.
     announced: VecDeque<EdgeId>,
+    /// The last failed channels that were given up, and those of their edges that are not free yet.
+    retired: VecDeque<u64>,
+    draining: Vec<EdgeId>,
     events: Vec<Event>,
     others: Vec<Event>,
     lost: BTreeMap<WorldRank, String>,
@@ -164,6 +173,8 @@ impl Link {
             outbox: VecDeque::new(),
             owing: Vec::new(),
             announced: VecDeque::new(),
+            retired: VecDeque::new(),
+            draining: Vec::new(),
             events: Vec::new(),
             others: Vec::new(),
             lost: BTreeMap::new(),
@@ -209,6 +220,9 @@ impl Link {
             landings,
             unsettled: 0,
             staged: 0,
+            sent: Counts::default(),
+            bulk_consumed: 0,
+            final_counts: None,
         };
         let id = EdgeId(self.edges.insert(edge));
         self.names.insert((channel, peer), id);
@@ -253,39 +267,17 @@ impl Link {
 
     /// Frees the edges of a channel on which every piece has been consumed.
     pub fn close(&mut self, channel: u64) {
-        for id in self.edges_of(channel) {
-            let edge = self.edges.remove(id.0);
-            self.names.remove(&(channel, edge.peer));
-            if let Some(lane) = edge.incoming {
-                self.statistics.lane_bytes -= lane.ring.size as u64;
-                self.pool.give_back(lane.ring);
-            }
-        }
+        self.edges_of(channel).into_iter().for_each(|id| self.free_edge(id));
     }
 
-    /// Stops all access to callers' memory on behalf of a failed channel, cutting off the peers that could still touch
-    /// it. The channel's lanes and bounce buffers are never reused, so a late piece harms nobody.
-    pub fn abandon(&mut self, channel: u64) {
-        for id in self.edges_of(channel) {
-            let refused: Vec<usize> =
-                self.backlog.iter().copied().filter(|&it| self.transfers[it].edge == id).collect();
-            self.backlog.retain(|transfer| !refused.contains(transfer));
-            for transfer in refused {
-                self.edges[id.0].unsettled -= 1;
-                self.retire(transfer);
-            }
-            let edge = &self.edges[id.0];
-            let landings = || edge.landings.iter().map(|&landing| &self.landings[landing]);
-            if edge.unsettled > 0 || landings().any(|it| !it.has_arrived && matches!(it.room, Granted::Final(..))) {
-                self.network.sever(edge.peer);
-            }
-            for landing in landings() {
-                if let Granted::Final(_, Some(region)) = landing.room {
-                    self.network.deregister(region);
-                }
-            }
-            self.edges[id.0].landings.clear();
+    fn free_edge(&mut self, id: EdgeId) {
+        let edge = self.edges.remove(id.0);
+        self.names.remove(&(edge.channel, edge.peer));
+        if let Some(lane) = edge.incoming {
+            self.statistics.lane_bytes -= lane.ring.size as u64;
+            self.pool.give_back(lane.ring);
         }
+        edge.landings.into_iter().for_each(|landing| self.free_landing(landing));
     }
 
     /// Sends a control message of a layer above, which the peer finds in [`Link::take_others`].
@@ -296,6 +288,11 @@ impl Link {
     /// The events that belong to layers above: their control messages, signals and tokens, and every loss.
     pub fn take_others(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.others)
+    }
+
+    /// Whether all control messages to peers that are not lost will arrive even if this rank stops polling.
+    pub fn has_sent_all(&self) -> bool {
+        self.outbox.iter().all(|(peer, _)| self.lost.contains_key(peer)) && self.network.is_drained()
     }
 
     fn lose(&mut self, peer: WorldRank, reason: String) {

@@ -83,6 +83,9 @@ impl Link {
             self.edges[self.transfers[transfer].edge.0].unsettled -= 1;
             self.offer(transfer)?;
         }
+        if !self.draining.is_empty() {
+            self.free_drained();
+        }
         self.network.flush()
     }
 
@@ -113,6 +116,8 @@ impl Link {
     fn obey(&mut self, peer: WorldRank, channel: u64, control: Control) -> Result<()> {
         // A request or a grant may come before this rank has made the channel; a credit may come after it closed it.
         let id = match (control, self.names.get(&(channel, peer))) {
+            (Control::Stop(counts), _) => return self.take_stop(peer, channel, counts),
+            _ if self.is_late(channel, peer) => return Ok(()),
             (_, Some(&id)) => id,
             (Control::WantLane(_) | Control::Grant(_), None) => self.edge(channel, peer)?,
             (Control::Lane { .. } | Control::Credit(_), None) => return Ok(()),

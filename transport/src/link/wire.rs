@@ -81,6 +81,17 @@ pub enum Control {
     Credit(u64),
     /// Gives room for one bulk piece.
     Grant(Grant),
+    /// The channel has failed, and the sender puts no more than these pieces.
+    Stop(Counts),
+}
+
+/// How many pieces have been put on an edge.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Into its lane.
+    pub eager: u64,
+    /// Into granted room.
+    pub bulk: u64,
 }
 
 /// Room for one bulk piece.
@@ -120,6 +131,7 @@ impl Control {
             Self::Lane { edge, ring } => (1, edge, 0, 0, ring),
             Self::Credit(consumed) => (2, 0, consumed, 0, Remote::default()),
             Self::Grant(grant) => (3, grant.landing, grant.stamp, grant.total, grant.target),
+            Self::Stop(counts) => (9, 0, counts.eager, counts.bulk, Remote::default()),
         };
         let words = [kind | u64::from(number) << 32, channel, first, second, remote.address, remote.key];
         let further = remote.further_keys.iter().rposition(|&key| key != 0).map_or(0, |last| last + 1);
@@ -147,6 +159,7 @@ impl Control {
             3 if number < 1 << 30 => {
                 Self::Grant(Grant { stamp: first, total: second, landing: number, target: remote })
             }
+            9 => Self::Stop(Counts { eager: first, bulk: second }),
             _ => return None,
         };
         Some((channel, control))

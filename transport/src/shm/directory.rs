@@ -11,6 +11,7 @@ use super::ring::{ACKS_AT, MAX_READERS, MAX_RING_BYTES, MAX_RINGS, SLOT_BYTES, S
 use crate::Result;
 use crate::node::{Extent, Mapping, Node};
 use std::cell::RefCell;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The word of a lane that holds its channel's identifier.
@@ -19,8 +20,13 @@ const ID_AT: usize = 0;
 const NEXT_AT: usize = 8;
 
 const CHAINS: usize = 2048;
-/// The word that is set once the rank's program has ended. It is where the first shelf would be listed.
+/// The word that is set once the rank's program has ended.
 const FINALIZED_AT: usize = CHAINS * 8;
+/// The bell of the rank's mail, and the offset of the extent with the queues that it writes.
+const BELL_AT: usize = FINALIZED_AT + 8;
+const QUEUES_AT: usize = BELL_AT + 8;
+/// The word at which the list of the shelves starts.
+const SHELVES: usize = QUEUES_AT / 8 + 1;
 /// The lanes that the library may open on its own behalf, beyond those that the program may.
 pub(super) const OWN_LANES: usize = 1 << 16;
 const SHELF_BYTES: usize = 1 << 20;
@@ -34,7 +40,7 @@ const fn lane_bytes(mates: usize) -> usize {
 
 fn first_shelf_at(capacity: usize) -> usize {
     let shelves = (capacity + OWN_LANES).div_ceil(SHELF_BYTES / lane_bytes(MAX_READERS));
-    ((CHAINS + shelves) * 8).next_multiple_of(ALIGNMENT)
+    ((SHELVES + shelves) * 8).next_multiple_of(ALIGNMENT)
 }
 
 /// The length of the segment of a rank that may open `capacity` lanes.
@@ -76,9 +82,9 @@ impl Directory {
     /// Makes this rank's lane `number`, which is the first that it does not have yet.
     pub(super) fn add(&self, number: usize) -> Result<View> {
         let (own, shelf) = (self.node.index(), number / self.lanes_per_shelf);
-        if shelf > 0 && self.table(own).load((CHAINS + shelf) * 8, Relaxed) == 0 {
+        if shelf > 0 && self.table(own).load((SHELVES + shelf) * 8, Relaxed) == 0 {
             // The Release in `list` publishes it.
-            self.table(own).store((CHAINS + shelf) * 8, self.node.allocate(SHELF_BYTES)?.offset, Relaxed);
+            self.table(own).store((SHELVES + shelf) * 8, self.node.allocate(SHELF_BYTES)?.offset, Relaxed);
         }
         self.lane(own, number)
     }
@@ -132,6 +138,19 @@ impl Directory {
         self.table(rank).load(FINALIZED_AT, Acquire) != 0
     }
 
+    pub(super) fn bell(&self, rank: usize) -> &AtomicU64 {
+        self.word(rank, BELL_AT)
+    }
+
+    pub(super) fn queues(&self, rank: usize) -> &AtomicU64 {
+        self.word(rank, QUEUES_AT)
+    }
+
+    fn word(&self, rank: usize, offset: usize) -> &AtomicU64 {
+        // SAFETY: the word is aligned, lies in a segment that the node keeps mapped, and is only accessed as an atomic.
+        unsafe { AtomicU64::from_ptr(self.table(rank).at(offset).cast()) }
+    }
+
     fn table(&self, rank: usize) -> View {
         View::new(self.node.segment(rank))
     }
@@ -145,7 +164,7 @@ impl Directory {
         let mapping = match &mut shelves[shelf] {
             Some(mapping) => mapping,
             unmapped => {
-                let offset = self.table(rank).load((CHAINS + shelf) * 8, Relaxed);
+                let offset = self.table(rank).load((SHELVES + shelf) * 8, Relaxed);
                 unmapped.insert(self.node.map(rank, Extent { offset, bytes: SHELF_BYTES as u64 })?)
             }
         };

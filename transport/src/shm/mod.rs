@@ -5,10 +5,12 @@
 //! Opening a lane is local. A mate looks it up (`directory`) when it first needs to, so setting a channel up sends no
 //! message and waits for nobody. Messages between two ranks have lanes of their own (`pair`).
 
+mod abandon;
 mod cache;
 mod directory;
 mod lane;
 mod lend;
+pub mod mailbox;
 pub mod pair;
 mod pool;
 mod read;
@@ -28,6 +30,7 @@ use crate::{Error, Result};
 use cache::prefetch_to_write;
 use directory::Directory;
 use lane::{FAILED_AT, NOTES_AT, OPEN_AT, SPLIT_AT, State};
+use mailbox::Mailboxes;
 use pool::Pool;
 use ring::{Geometry, MAX_READERS, Words};
 use std::collections::{BTreeMap, VecDeque};
@@ -84,6 +87,11 @@ pub struct Lanes {
     free: Vec<Lane>,
     /// Closed lanes that a mate may still be reading, oldest first.
     closing: VecDeque<Lane>,
+    /// The same for channels that have failed.
+    abandoned: VecDeque<Lane>,
+    /// The word that mates set when they have sent this rank mail.
+    bell: View,
+    mailboxes: Mailboxes,
     /// The buffers that this rank has allocated in shared memory, by their addresses.
     buffers: BTreeMap<usize, (Extent, Unshared, Mapping)>,
     /// For each rank of the node, the extents of its that were last read here, newest first.
@@ -97,9 +105,23 @@ impl Lanes {
     /// Lays out a node whose segments have [`segment_bytes`] for `capacity` lanes.
     pub fn new(node: Node, capacity: usize, geometry: Geometry) -> Self {
         let mapped = std::iter::repeat_with(Vec::new).take(node.size()).collect();
-        let (states, free, closing, buffers) = Default::default();
+        let (states, free, closing, abandoned, mailboxes, buffers) = Default::default();
         let (directory, pool) = (Directory::new(node, capacity), Pool::new(geometry));
-        Self { directory, limit: capacity, geometry, pool, states, free, closing, buffers, mapped }
+        let bell = View::new(directory.bell(directory.node.index()).as_ptr().cast());
+        Self {
+            directory,
+            limit: capacity,
+            geometry,
+            pool,
+            states,
+            free,
+            closing,
+            abandoned,
+            bell,
+            mailboxes,
+            buffers,
+            mapped,
+        }
     }
 
     /// The node.
@@ -116,6 +138,9 @@ impl Lanes {
     /// Takes back lanes that all mates have closed, and says whether another can be opened.
     pub fn has_room(&mut self) -> bool {
         let may_grow = self.states.len() < self.limit;
+        if !self.abandoned.is_empty() {
+            self.recycle_abandoned(if may_grow { RECYCLING_TRIES } else { usize::MAX });
+        }
         for _ in 0..self.closing.len().min(if may_grow { RECYCLING_TRIES } else { usize::MAX }) {
             if !self.free.is_empty() {
                 break;

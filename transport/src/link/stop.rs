@@ -133,6 +133,6 @@ impl Link {
 
     /// Whether a peer that is lost may be alive.
     pub fn is_cut_off(&self, peer: WorldRank) -> bool {
-        self.lost.contains_key(&peer)
+        self.network.is_cut_off(peer)
     }
 }

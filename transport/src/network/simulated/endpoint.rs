@@ -1,7 +1,7 @@
 //! One rank's side of the simulated link: the checks on its caller.
 
 use super::Fabric;
-use super::world::{Life, Registration, Transfer, Work, World};
+use super::world::{ENDINGS, Life, Registration, Transfer, Work, World};
 use crate::network::{
     Access, Atomic, Completion, Event, Limits, Local, MAX_CONTROL_BYTES, Network, Posted, Put, Region, RegionId,
     Remote, Token,
@@ -170,6 +170,10 @@ impl Network for Endpoint {
             });
         }
         Ok(())
+    }
+
+    fn is_cut_off(&self, peer: WorldRank) -> bool {
+        self.fabric.world().rank(self.rank).lost.get(&peer).is_some_and(|reason| !ENDINGS.contains(&&**reason))
     }
 
     fn sever(&mut self, peer: WorldRank) {

@@ -14,6 +14,9 @@ const STRAGGLER_FACTOR: u64 = 8;
 /// The polls after which a sender looks again at a transfer that waits for its target to poll.
 const RETRY_POLLS: u64 = 16;
 
+/// The reasons for a loss which show that a rank has ended.
+pub(super) const ENDINGS: [&str; 2] = ["it was killed", "it has exited"];
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Life {
     #[default]
@@ -171,8 +174,8 @@ impl World {
 
     fn obstacle(&mut self, from: WorldRank, to: WorldRank) -> Option<&'static str> {
         match self.rank(to).life {
-            Life::Killed => Some("it was killed"),
-            Life::Exited => Some("it has exited"),
+            Life::Killed => Some(ENDINGS[0]),
+            Life::Exited => Some(ENDINGS[1]),
             Life::Running => self.cuts.contains(&(from.min(to), from.max(to))).then_some("its link is cut"),
         }
     }

@@ -13,7 +13,7 @@ use slab::Slab;
 use std::collections::BTreeSet;
 
 /// A shorter transfer stays on the first rail, so that short messages need one connection only.
-const MIN_STRIPE_BYTES: usize = 16 << 10;
+const MIN_STRIPE_BYTES: usize = 8 << 10;
 /// Callers cut longer transfers. It is no less than a collective's longest piece, so that ranks with one rail and
 /// with several cut their messages alike.
 const MAX_STRIPE_BYTES: usize = 256 << 10;

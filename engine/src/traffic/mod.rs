@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Result};
 use allhands_kernels::pack::Pattern;
 use allhands_transport::WorldRank;
 use allhands_transport::link::{Link, OTHER_TOKEN, Staged};
-use allhands_transport::network::{Access, Event, RegionId, Remote, Token};
+use allhands_transport::network::{Access, Event, Loan, RegionId, Remote, Token};
 use allhands_transport::node::{Extent, Node};
 use message::Message;
 use slab::Slab;
@@ -197,9 +197,10 @@ impl Traffic {
     }
 
     /// Frees the window, if any, of a channel that has closed well: every rank has flushed it, and is done with it.
-    pub(crate) fn reclaim(&mut self, channel: u64, node: &Node, link: Option<&mut Link>) {
+    pub(crate) fn reclaim(&mut self, channel: u64, node: &Node, mut link: Option<&mut Link>) {
         let Some((&number, _)) = self.windows.iter().find(|(_, window)| window.channel == channel) else { return };
         let window = self.windows.remove(&number).expect("it was just found");
+        link.iter_mut().for_each(|link| link.network().end_loans(lender(channel)));
         if let Some((link, region)) = link.zip(window.region) {
             link.deregister(window.part.mapping.start(), region);
         }
@@ -224,12 +225,14 @@ impl Traffic {
         let window = self.window(number);
         window.failure.get_or_insert_with(|| error.clone());
         window.peers.iter_mut().for_each(|peer| peer.queue.clear());
+        let channel = window.channel;
         self.queued.retain(|&(other, _)| other != number);
         for (_, fragment) in self.fragments.iter().filter(|(_, fragment)| fragment.number == number) {
             if matches!(fragment.carrier, Carrier::Lent) && self.holds(fragment.serial) {
-                link.network().sever(fragment.peer);
+                link.network().take_back(loan(channel, fragment.peer), false);
             }
         }
+        link.network().end_loans(lender(channel));
         self.operations.retain(|_, operation| {
             let is_cancelled = operation.number == number;
             operation.bounce.take_if(|_| is_cancelled).into_iter().for_each(|bounce| link.return_buffer(bounce));
@@ -312,4 +315,13 @@ impl Traffic {
 fn send(link: &mut Link, peer: WorldRank, message: Message) {
     _ = link.send_other(peer, &message.encode());
     _ = link.drain();
+}
+
+/// The owner of a window's loans. They are not its channel's, whose calls fail and end on their own.
+fn lender(channel: u64) -> u64 {
+    !channel
+}
+
+fn loan(channel: u64, peer: WorldRank) -> Loan {
+    Loan { peer, owner: lender(channel) }
 }

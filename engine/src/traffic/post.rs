@@ -8,7 +8,7 @@
 
 use super::message::Message;
 use super::part::Atomic;
-use super::{Action, Carrier, Fragment, Operation, Traffic};
+use super::{Action, Carrier, Fragment, Operation, Traffic, loan};
 use crate::Result;
 use allhands_transport::link::wire::Signal;
 use allhands_transport::link::{Link, OTHER_TOKEN};
@@ -75,13 +75,19 @@ impl Traffic {
         let (skipped, adjacent) = operation.remote_gaps.as_ref().map_or((done as isize, left), |it| it.run_at(done));
 
         let region = link.registered(start, left, None).map(|region| region.id);
-        let is_bounced = operation.bounce.is_some()
+        let must_bounce = operation.bounce.is_some()
             || operation.local_gaps.is_some()
             || match action {
                 Action::Atomic(_) => window.has_nic_atomics,
                 Action::Put { .. } if operation.bytes <= MAX_COPIED_PUT_BYTES => true,
                 Action::Put { .. } | Action::Get => region.is_none() && limits.needs_local_region,
             };
+        let lent = match action {
+            _ if must_bounce => None,
+            Action::Atomic(_) => Some(Local { start, bytes: left, region }),
+            _ => link.network().lend_source(loan(window.channel, world_rank), Local { start, bytes: left, region }),
+        };
+        let is_bounced = lent.is_none();
         let bytes = left.min(adjacent).min(limits.max_transfer).min(if is_bounced { BOUNCE_BYTES } else { usize::MAX });
         let (is_put, signals) =
             (matches!(action, Action::Put { .. }), action == Action::Put { signal: true } && bytes == left);
@@ -105,7 +111,10 @@ impl Traffic {
             }
         }
 
-        let local = operation.bounce.as_ref().map_or(Local { start, bytes, region }, |bounce| bounce.local());
+        let local = match &operation.bounce {
+            Some(bounce) => bounce.local(),
+            None => Local { bytes, ..lent.expect("what is not lent is bounced") },
+        };
         let (index, target) = (self.fragments.vacant_key(), peer.remote.offset(operation.offset + skipped as usize));
         let (token, mut carrier) = (Token(OTHER_TOKEN | index as u64), Carrier::Lent);
         let posted = match action {

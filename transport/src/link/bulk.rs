@@ -7,7 +7,7 @@ use super::pool::Block;
 use super::wire::{Control, Grant, Signal};
 use super::{EdgeId, Link, Payload, Staged, Transfer};
 use crate::Result;
-use crate::network::{Access, Local, Region, RegionId};
+use crate::network::{Access, Local, Region, RegionId, Remote};
 
 /// Room that was granted.
 #[derive(Debug)]
@@ -87,15 +87,11 @@ impl Link {
         total: usize,
         into: Option<*mut u8>,
     ) -> Result<()> {
-        let channel = Some(self.edges[id.0].channel);
-        let (room, target) = match into.map(|into| (into, self.registered(into, bytes, channel))) {
-            Some((into, Some(region))) => (Granted::Final(into, None), region.remote),
-            Some((into, None)) if self.limits.cheap_registration => {
-                // SAFETY: the caller's promise; the registration ends with the landing.
-                let region = unsafe { self.network.register(into, bytes, Access::RemoteWrite) }?;
-                (Granted::Final(into, Some(region.id)), region.remote)
-            }
-            _ => {
+        // SAFETY: the caller's promise.
+        let direct = into.map(|into| unsafe { self.lend_room(id, into, bytes) }).transpose()?;
+        let (room, target) = match direct.flatten() {
+            Some(direct) => direct,
+            None => {
                 let block = self.take_bounce(bytes)?;
                 let target = block.remote();
                 (Granted::Bounce(block), target)
@@ -104,6 +100,28 @@ impl Link {
         let landing = self.landings.insert(Landing { stamp, has_arrived: false, room });
         self.edges[id.0].landings.push(landing);
         self.send_about(id, Control::Grant(Grant { stamp, total: total as u64, landing: landing as u32, target }))
+    }
+
+    /// The final buffer as room for a piece, if the network can reach it.
+    ///
+    /// # Safety
+    /// As for [`Link::grant`].
+    unsafe fn lend_room(&mut self, id: EdgeId, into: *mut u8, bytes: usize) -> Result<Option<(Granted, Remote)>> {
+        let loan = self.edges[id.0].loan();
+        let (region, own) = match self.registered(into, bytes, Some(loan.owner)) {
+            Some(region) => (region, None),
+            None if self.limits.cheap_registration => {
+                // SAFETY: the caller's promise; the registration ends with the landing.
+                let region = unsafe { self.network.register(into, bytes, Access::RemoteWrite) }?;
+                (region, Some(region.id))
+            }
+            None => return Ok(None),
+        };
+        let target = self.network.lend_target(loan, region.remote);
+        if let (None, Some(own)) = (target, own) {
+            self.network.deregister(own);
+        }
+        Ok(target.map(|target| (Granted::Final(into, own), target)))
     }
 
     /// Where a granted piece is, once it has arrived.
@@ -146,7 +164,9 @@ impl Link {
         if region.is_none() && self.limits.needs_local_region {
             return Ok(false);
         }
-        self.fill_grant(id, stamp, Local { start: data.cast_mut(), bytes, region }, Payload::Lent)?;
+        let source = Local { start: data.cast_mut(), bytes, region };
+        let Some(source) = self.network.lend_source(self.edges[id.0].loan(), source) else { return Ok(false) };
+        self.fill_grant(id, stamp, source, Payload::Lent)?;
         Ok(true)
     }
 

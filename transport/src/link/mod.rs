@@ -15,7 +15,7 @@ pub mod wire;
 pub use eager::{eager_limit, lane_bytes};
 pub use stream::STREAM_CHANNEL;
 
-use crate::network::{Completion, Event, Limits, Local, Network, Posted, Put, Remote, Token};
+use crate::network::{Completion, Event, Limits, Loan, Local, Network, Posted, Put, Remote, Token};
 use crate::{Error, Result, WorldRank};
 use bulk::{Landing, Registration};
 use eager::{Incoming, Outgoing};
@@ -85,6 +85,12 @@ struct Edge {
     bulk_consumed: u64,
     /// What the peer has put in all, once it has stopped.
     final_counts: Option<Counts>,
+}
+
+impl Edge {
+    fn loan(&self) -> Loan {
+        Loan { peer: self.peer, owner: self.channel }
+    }
 }
 
 /// Room in which to write an outgoing piece.
@@ -268,6 +274,7 @@ impl Link {
     /// Frees the edges of a channel on which every piece has been consumed.
     pub fn close(&mut self, channel: u64) {
         self.edges_of(channel).into_iter().for_each(|id| self.free_edge(id));
+        self.network.end_loans(channel);
     }
 
     fn free_edge(&mut self, id: EdgeId) {

@@ -34,13 +34,15 @@ impl Link {
         edges.filter(|it| self.holds_memory(it) && !self.lost.contains_key(&it.peer)).map(|it| it.peer).collect()
     }
 
-    /// Ends all access to callers' memory on behalf of a failed channel, by cutting off the peers that
-    /// could still touch it.
+    /// Ends all access to callers' memory on behalf of a failed channel. On some networks that cuts off the peers
+    /// that could still touch it.
     pub fn abandon(&mut self, channel: u64) {
         self.stop(channel);
         for id in self.edges_of(channel) {
-            if self.holds_memory(&self.edges[id.0]) {
-                self.network.sever(self.edges[id.0].peer);
+            let edge = &self.edges[id.0];
+            if self.holds_memory(edge) {
+                let has_target = self.may_be_written(edge);
+                self.network.take_back(edge.loan(), has_target);
             }
             for &landing in &self.edges[id.0].landings {
                 if let Granted::Final(_, region) = &mut self.landings[landing].room {
@@ -48,6 +50,7 @@ impl Link {
                 }
             }
         }
+        self.network.end_loans(channel);
     }
 
     /// Frees the edges of an [abandoned](Link::abandon) channel, each as soon as no piece can come to it any more.
@@ -111,9 +114,12 @@ impl Link {
     }
 
     fn holds_memory(&self, edge: &Edge) -> bool {
+        edge.unsettled > 0 || self.may_be_written(edge)
+    }
+
+    fn may_be_written(&self, edge: &Edge) -> bool {
         let mut landings = edge.landings.iter().map(|&landing| &self.landings[landing]);
-        edge.unsettled > 0
-            || landings.any(|it| !it.has_arrived && matches!(it.room, Granted::Final(..))) && !self.has_all_bulk(edge)
+        landings.any(|it| !it.has_arrived && matches!(it.room, Granted::Final(..))) && !self.has_all_bulk(edge)
     }
 
     /// Frees the edges of retired channels that are done with. A peer that is lost but may be alive keeps its edge.

@@ -1,6 +1,7 @@
 //! The description of a collective call, and its translation for the engine.
 
 use crate::data::{Staging, is_plain};
+use crate::message::Ends;
 use crate::{Blocks, Data, Error, Input, Mode, Op, Order, Output, Result, Strides};
 use allhands_coll::shape::{Collective, Holds, Shape};
 use allhands_engine::call::{self, Irregular, Memory, ROOT_BYSTANDER, ROOT_SELF, Reduction};
@@ -27,7 +28,7 @@ impl From<usize> for Root {
     }
 }
 
-/// One collective call on elements of type `T`, with input `I` and output `O`.
+/// One collective call or [message](Call::send) on elements of type `T`, with input `I` and output `O`.
 ///
 /// The buffers' lengths give the counts. A buffer that means nothing on this rank, such as the output of a gather off
 /// its root, is ignored.
@@ -83,11 +84,13 @@ impl<'a, T, I, O> Call<'a, T, I, O> {
 /// All of a call but its buffers.
 #[derive(Clone, Copy)]
 pub(crate) struct Arguments<'a> {
-    shape: Shape,
+    pub(crate) shape: Shape,
+    /// A message has these, and no collective.
+    pub(crate) ends: Option<Ends>,
     pub(crate) root: Root,
     pub(crate) reduction: Reduction<'a>,
     pub(crate) blocks: [Option<Blocks<'a>>; 2],
-    strides: [Option<&'a strides::Strides>; 2],
+    pub(crate) strides: [Option<&'a strides::Strides>; 2],
 }
 
 impl Arguments<'_> {
@@ -95,6 +98,7 @@ impl Arguments<'_> {
     pub(crate) fn new(collective: Collective) -> Self {
         Self {
             shape: Shape::new(collective),
+            ends: None,
             root: Root::Rank(0),
             reduction: Reduction::None,
             blocks: [None; 2],

@@ -43,6 +43,14 @@ pub(crate) fn checked<T: Data>(bits: &[T::Bits]) -> Result<&[T]> {
     Ok(unsafe { std::slice::from_raw_parts(bits.as_ptr().cast(), bits.len()) })
 }
 
+/// The same for a vector, which keeps its memory.
+pub(crate) fn checked_vec<T: Data>(bits: Vec<T::Bits>) -> Result<Vec<T>> {
+    checked::<T>(&bits)?;
+    let mut bits = std::mem::ManuallyDrop::new(bits);
+    // SAFETY: the two have one layout, and every element is valid.
+    Ok(unsafe { Vec::from_raw_parts(bits.as_mut_ptr().cast(), bits.len(), bits.capacity()) })
+}
+
 /// Room for as many elements as a peer has announced, which may be too many.
 pub(crate) fn room<B: Zeroable + Copy>(count: usize) -> Result<Vec<B>> {
     let mut room = Vec::new();

@@ -2,7 +2,9 @@
 
 use crate::{AnyBitPattern, Complex, Op, bf16, f16};
 use allhands_engine::call::{Reduction, UserOperator};
+use allhands_engine::message;
 use allhands_kernels::reduce::Datatype;
+use std::any::TypeId;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -26,7 +28,16 @@ macro_rules! elements {
         impl sealed::Element for $type {
             const DATATYPE: Datatype = { use Datatype::*; $datatype };
         }
-    )*};
+    )*
+        /// What messages compare of a type. The optimiser makes this a constant.
+        #[inline(always)]
+        pub(crate) fn element_of<T: 'static>() -> crate::Result<message::Element> {
+            $(if TypeId::of::<T>() == TypeId::of::<$type>() {
+                return Ok(message::Element::builtin(<$type as sealed::Element>::DATATYPE));
+            })*
+            message::Element::opaque(size_of::<T>())
+        }
+    };
 }
 
 elements! {

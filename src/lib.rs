@@ -12,7 +12,7 @@
 //! # Ok::<(), allhands::Error>(())
 //! ```
 //!
-//! A [`Call`] describes one collective, and there are three ways to drive it:
+//! A [`Call`] describes one collective or message, and there are three ways to drive it:
 //!
 //! | form | how | buffers |
 //! | --- | --- | --- |
@@ -24,6 +24,8 @@
 //! Floating-point reductions give the same bits whatever the algorithm, transport or placement: see [`Order`].
 //! For buffers with gaps, see [`Strides`]. For one-sided puts, gets and atomics, see [`Window`].
 
+mod active;
+mod any;
 mod buffers;
 mod call;
 mod collectives;
@@ -31,6 +33,7 @@ mod data;
 mod element;
 mod held;
 mod init;
+mod message;
 mod neighbourhood;
 mod persistent;
 mod registered;
@@ -44,11 +47,13 @@ mod values;
 mod window;
 mod window_transfer;
 
+pub use active::Sender;
 pub use allhands_coll::shape::{Mode, Order};
 pub use allhands_derive::AnyBitPattern;
 pub use allhands_engine::team::{Level, Threads};
 pub use allhands_engine::{Error, ErrorKind, Result};
 pub use allhands_kernels::reduce::Operator as Op;
+pub use any::{Waitable, wait_any};
 pub use buffers::{Blocks, InPlace, Input, Output};
 pub use bytemuck;
 pub use call::{Call, Root};
@@ -56,6 +61,7 @@ pub use data::Data;
 pub use element::{Element, Located, Operator, UserOp};
 pub use half::{bf16, f16};
 pub use init::{Options, init};
+pub use message::{Any, Peer, Received, Tag};
 pub use num_complex::Complex;
 pub use persistent::Persistent;
 pub use registered::{Registered, Unregistered};

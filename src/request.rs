@@ -1,9 +1,12 @@
 //! Non-blocking calls.
 
+use crate::any::{self, sealed::Progress};
 use crate::data::Staging;
 use crate::held::Held;
-use crate::{Call, Data, Error, Input, Output, Result, Team};
-use allhands_engine::engine::CallId;
+use crate::{Call, Data, Error, Input, Output, Received, Result, Team};
+use allhands_engine::any::Running;
+use allhands_engine::engine::{CallId, Pending};
+use allhands_engine::message::{Arrived, MessageId, Outcome};
 use allhands_engine::{team, window};
 use std::cell::RefCell;
 use std::marker::PhantomData;
@@ -22,21 +25,21 @@ pub struct Request<I, O> {
 }
 
 enum State {
-    Running(team::Team, CallId),
-    Succeeded,
+    Running(team::Team, Pending),
+    Succeeded(Option<Arrived>),
     Failed { error: Error, is_seen: bool },
 }
 
 impl State {
     #[inline(always)]
-    fn over(outcome: Result<()>) -> Self {
-        outcome.map_or_else(|error| Self::Failed { error, is_seen: false }, |()| Self::Succeeded)
+    fn over(outcome: Outcome) -> Self {
+        outcome.map_or_else(|error| Self::Failed { error, is_seen: false }, Self::Succeeded)
     }
 
     #[inline(always)]
     fn wait(&mut self) {
-        if let Self::Running(team, call_id) = self {
-            *self = Self::over(team.wait(*call_id));
+        if let Self::Running(team, pending) = self {
+            *self = Self::over(team.wait_pending(*pending));
         }
     }
 
@@ -44,7 +47,7 @@ impl State {
     fn report(&mut self) -> Result<bool> {
         match self {
             Self::Running(..) => Ok(false),
-            Self::Succeeded => Ok(true),
+            Self::Succeeded(_) => Ok(true),
             Self::Failed { error, is_seen } => {
                 *is_seen = true;
                 Err(error.clone())
@@ -54,7 +57,7 @@ impl State {
 
     #[inline(always)]
     fn end(&mut self) {
-        if let Self::Failed { error, is_seen: false } = std::mem::replace(self, Self::Succeeded) {
+        if let Self::Failed { error, is_seen: false } = std::mem::replace(self, Self::Succeeded(None)) {
             eprintln!("allhands: a request that nobody waited for failed: {error}");
         }
     }
@@ -72,11 +75,17 @@ impl<I, O> Request<I, O> {
         let (mut buffers, mut staging) = (Held::new(call.buffers, I::IS_INLINE || O::IS_INLINE), Staging::default());
         // SAFETY: the request keeps the buffers, whose elements do not move with it, until the call is over.
         let started = unsafe {
-            call.arguments.describe(buffers.get(), &mut staging, team.inner.members(), |it| team.inner.start(it))
+            let (team, arguments, buffers) = (&team.inner, call.arguments, buffers.get());
+            match arguments.ends {
+                None => (arguments.describe(buffers, &mut staging, team.members(), |it| team.start(it)))
+                    .map(|started| started.map(Pending::Call)),
+                Some(ends) => (arguments.message(ends, buffers, &mut staging).and_then(|it| team.start_message(&it)))
+                    .map(|started| started.map(Pending::Message)),
+            }
         };
         let state = match started {
-            Ok(Some(call_id)) => State::Running(team.inner.clone(), call_id),
-            started => State::over(started.map(drop)),
+            Ok(Some(pending)) => State::Running(team.inner.clone(), pending),
+            started => State::over(started.map(|_| None)),
         };
         Self { state, buffers, staging, thread: PhantomData }
     }
@@ -87,7 +96,7 @@ impl<I, O> Request<I, O> {
         self.state.wait();
         let staging = std::mem::take(&mut self.staging);
         // SAFETY: the request holds the output in place, and the engine has let go of it.
-        if let State::Succeeded = self.state
+        if let State::Succeeded(_) = self.state
             && let Err(error) = unsafe { staging.deliver() }
         {
             self.state = State::over(Err(error));
@@ -96,12 +105,26 @@ impl<I, O> Request<I, O> {
 
     /// Advances every call of this rank once, and says whether this one is over.
     pub fn test(&mut self) -> Result<bool> {
-        if let State::Running(team, call_id) = &self.state
-            && let Some(outcome) = team.test(*call_id)
+        if let State::Running(team, pending) = &self.state
+            && let Some(outcome) = team.test_pending(*pending)
         {
             self.state = State::over(outcome);
         }
         self.state.report()
+    }
+
+    /// Waits until the call is over, and says what it has received: nothing, unless it is a message that came from a
+    /// rank and was not cancelled.
+    pub fn received(&mut self) -> Result<Option<Received>> {
+        self.settle();
+        self.state.report()?;
+        Ok(if let State::Succeeded(arrived) = self.state { arrived.map(Received::new) } else { None })
+    }
+
+    /// Ends a receive that no message has matched yet, and says whether it did. The output then stays as it was. Anything
+    /// else, such as the send of an exchange, goes on.
+    pub fn cancel(&mut self) -> bool {
+        matches!(&self.state, State::Running(team, Pending::Message(id)) if team.cancel(*id))
     }
 
     /// Waits until the call is over, and returns its input and output.
@@ -120,6 +143,12 @@ impl<I, O> Request<I, O> {
         // SAFETY: the engine has let go of the buffers. The destructor is skipped, so they are taken once, and the
         // other fields hold nothing.
         (outcome, unsafe { ManuallyDrop::new(self).buffers.take() })
+    }
+}
+
+impl<I, O> any::sealed::Waitable for Request<I, O> {
+    fn progress(&self) -> Progress<'_> {
+        if let State::Running(team, pending) = &self.state { any::running(team, *pending) } else { Progress::Over }
     }
 }
 
@@ -162,10 +191,18 @@ impl Team {
 
 /// Starts calls whose buffers are borrowed for `'env`: see [`scope`].
 pub struct Scope<'env> {
-    started: RefCell<Vec<(team::Team, CallId)>>,
+    started: RefCell<Vec<Started>>,
     pub(crate) transfers: RefCell<Vec<(window::Window, window::Pending)>>,
     /// Invariant, so that `'env` cannot shrink to something inside the scope.
     environment: PhantomData<&'env mut &'env ()>,
+}
+
+/// What a scope has started on one team.
+struct Started {
+    team: team::Team,
+    /// A team's collectives end in order, so its latest stands for them all.
+    latest: Option<CallId>,
+    messages: Vec<MessageId>,
 }
 
 /// Runs `body`, in which non-blocking calls may borrow their buffers. All of them are over when it returns.
@@ -197,15 +234,30 @@ impl<'env> Scope<'env> {
     {
         // SAFETY: the borrows outlast the scope, which waits for the call even if its request is forgotten.
         let request = unsafe { Request::start(team, call) };
-        if let State::Running(team, call_id) = &request.state {
-            let mut started = self.started.borrow_mut();
-            // A team's calls end in order, so its latest stands for them all.
-            match started.iter_mut().find(|(other, _)| other.is(team)) {
-                Some((_, latest)) => *latest = *call_id,
-                None => started.push((team.clone(), *call_id)),
-            }
+        if let State::Running(team, pending) = &request.state {
+            self.remember(team, *pending);
         }
         request
+    }
+
+    fn remember(&self, team: &team::Team, pending: Pending) {
+        let mut all = self.started.borrow_mut();
+        let at = all.iter().position(|started| started.team.is(team)).unwrap_or_else(|| {
+            all.push(Started { team: team.clone(), latest: None, messages: Vec::new() });
+            all.len() - 1
+        });
+        let Started { latest, messages, .. } = &mut all[at];
+        match pending {
+            Pending::Call(call_id) => *latest = Some(call_id),
+            Pending::Message(id) => {
+                // A scope may last for a whole run.
+                if messages.len() == messages.capacity() {
+                    messages.retain(|&id| !team.is_message_over(id));
+                    messages.reserve(messages.len().max(16));
+                }
+                messages.push(id);
+            }
+        }
     }
 }
 
@@ -223,12 +275,14 @@ impl Drop for Scope<'_> {
             // A failure poisons the window, so its next use reports it.
             _ = wait_for_transfer(&window, pending);
         }
-        for (team, call_id) in self.started.take() {
+        for Started { team, latest, messages } in self.started.take() {
             if std::thread::panicking() {
                 team.runtime().abandon("this rank panicked");
             }
             // A failure poisons the team, so its next call reports it.
-            _ = team.wait(call_id);
+            _ = latest.map(|call_id| team.wait(call_id));
+            // Its request may have left the scope, and takes the outcome itself.
+            messages.into_iter().for_each(|id| _ = allhands_engine::any::wait_any(&[Running::Message(&team, id)]));
         }
     }
 }

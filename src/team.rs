@@ -70,6 +70,9 @@ impl Team {
     /// Makes a call and waits until it is over. Lend it its output: one that the call owns is dropped with it.
     #[inline(always)]
     pub fn run<T: Data, I: Input<T>, O: Output<T>>(&self, mut call: Call<'_, T, I, O>) -> Result<()> {
+        if call.arguments.ends.is_some() {
+            return self.run_message(call).map(drop);
+        }
         let mut staging = Staging::default();
         // SAFETY: `call` holds its buffers in place, and the engine has let go of them when it returns.
         unsafe {
@@ -178,7 +181,7 @@ impl Team {
     /// ```
     pub fn into_send(self) -> Result<SendTeam> {
         match self.inner.runtime().is_threaded() {
-            true => Ok(SendTeam(self.inner)),
+            true => self.inner.leave_thread().map(|()| SendTeam(self.inner)),
             false => {
                 Err(Error::argument("a team cannot leave its thread unless the job starts with Threads::Multiple"))
             }

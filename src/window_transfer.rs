@@ -1,8 +1,10 @@
 //! Non-blocking puts and gets.
 
+use crate::any::sealed::Progress;
 use crate::held::Held;
 use crate::request::wait_for_transfer;
 use crate::{AnyBitPattern, Error, Input, Output, Result, Scope, Window};
+use allhands_engine::any::Running;
 use allhands_engine::window::{self, Pending};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -95,6 +97,13 @@ impl<B> Transfer<B> {
             Some((window, pending)) => wait_for_transfer(&window, pending),
             None => self.failure.take().map_or(Ok(()), Err),
         }
+    }
+}
+
+impl<B> crate::any::sealed::Waitable for Transfer<B> {
+    fn progress(&self) -> Progress<'_> {
+        let running = self.running.as_ref().map(|(window, pending)| Running::Transfer(window, *pending));
+        running.map_or(Progress::Over, Progress::Running)
     }
 }
 

@@ -21,13 +21,15 @@ pub enum ErrorKind {
     Lost,
     /// A call waited for longer than `ALLHANDS_TIMEOUT`.
     Timeout,
-    /// A user's operator panicked or failed.
+    /// A user's operator or handler panicked or failed.
     Operator,
+    /// Ranks wait for each other's messages, and none of them could ever go on.
+    Deadlock,
 }
 
 /// A failure, with a message that names its cause.
 ///
-/// A call that fails after it has started *poisons* its team: every later call on the team returns the same error.
+/// A collective that fails after it has started *poisons* its team: every later one on the team returns the same error.
 /// The call's buffers are the caller's again, but its output is unspecified.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<Details>);

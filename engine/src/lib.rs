@@ -1,10 +1,12 @@
 //! The engine that runs schedules, and teams and windows on top of it.
 //!
-//! Modules import only from later ones in this list: `window`, `team`, `engine`, `traffic`, `executor`, `plan`, the rest.
+//! Modules import only from later ones in this list: `any`, `window`, `team`, `engine`, `traffic`, `message`,
+//! `executor`, `plan`, the rest.
 //!
 //! This crate is internal to `allhands`: its interface may change in any release.
 
 pub mod agreement;
+pub mod any;
 pub mod call;
 mod caller;
 mod config;
@@ -12,6 +14,7 @@ pub mod engine;
 mod error;
 mod executor;
 mod members;
+pub mod message;
 mod notes;
 mod plan;
 mod signature;

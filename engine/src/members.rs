@@ -6,9 +6,10 @@ use crate::{Error, Result};
 use allhands_coll::placement::{Neighbours, Placement};
 use allhands_coll::shape::{Collective, Rank};
 use allhands_transport::WorldRank;
+use rustc_hash::FxHashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// A list of world ranks. Most teams' are evenly spaced, and then take no memory for each.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +55,8 @@ pub struct Members {
     pub placement: Placement,
     pub(crate) world: WorldRanks,
     pub(crate) digest: u64,
+    /// The inverse of a list of world ranks, once it has been needed.
+    pub(crate) ranks: OnceLock<FxHashMap<WorldRank, Rank>>,
 }
 
 impl Members {
@@ -79,7 +82,15 @@ impl Members {
 
     /// The rank that has this number in the job, if it is in the team.
     pub(crate) fn rank_of(&self, peer: WorldRank) -> Option<Rank> {
-        self.world_ranks().position(|member| member == peer).map(|rank| rank as Rank)
+        match self.world {
+            WorldRanks::Spaced { first, step, count } => {
+                let (distance, step) = (i64::from(peer.0) - i64::from(first), i64::from(step as i32));
+                Rank::try_from(distance / step).ok().filter(|&rank| rank < count && distance % step == 0)
+            }
+            WorldRanks::Listed(_) => {
+                self.ranks.get_or_init(|| self.world_ranks().zip(0..).collect()).get(&peer).copied()
+            }
+        }
     }
 
     /// This rank's group: the whole team, unless it is an inter-team.
@@ -97,7 +108,7 @@ impl Members {
     /// The same ranks as a grid or a graph, on which this one has these neighbours.
     pub fn with_neighbours(&self, neighbours: Neighbours) -> Arc<Self> {
         let placement = self.placement.clone().with_neighbours(self.rank, [neighbours]);
-        Arc::new(Self { placement, world: self.world.clone(), ..*self })
+        Arc::new(Self { placement, world: self.world.clone(), ranks: OnceLock::new(), ..*self })
     }
 
     /// This rank's neighbours, if the team is a grid or a graph.

@@ -32,6 +32,10 @@ pub enum Purpose {
     Free,
     /// To make or free a window.
     Window,
+    /// To move the data of a long message.
+    Message,
+    /// To end a sparse exchange.
+    Sparse,
 }
 
 /// The size of a call whose ranks do not all know one.
@@ -108,7 +112,7 @@ impl Signature {
     /// Why the ranks meet, unless the signature is garbage.
     pub(crate) fn purpose(self) -> Option<Purpose> {
         use Purpose::*;
-        [Call, Persist, MakeTeam, Free, Window].get(self.field(PURPOSE)).copied()
+        [Call, Persist, MakeTeam, Free, Window, Message, Sparse].get(self.field(PURPOSE)).copied()
     }
 
     /// The collective, unless the signature is garbage.
@@ -126,6 +130,8 @@ impl fmt::Display for Signature {
             Some(Purpose::MakeTeam) => return formatter.write_str("a constructor of teams"),
             Some(Purpose::Free) => return formatter.write_str("free"),
             Some(Purpose::Window) => return formatter.write_str("a collective on a window"),
+            Some(Purpose::Message) => return write!(formatter, "a message of {} bytes", self.size),
+            Some(Purpose::Sparse) => return formatter.write_str("a sparse exchange"),
             Some(Purpose::Call) | None => {}
         }
         let datatype = self.field(DATATYPE).checked_sub(1).and_then(|index| Datatype::ALL.get(index));

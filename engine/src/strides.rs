@@ -58,7 +58,7 @@ impl Strides {
     }
 
     /// Where its bytes lie, unless there are no gaps.
-    pub(crate) fn gaps(&self) -> Option<&Arc<Pattern>> {
+    pub fn gaps(&self) -> Option<&Arc<Pattern>> {
         (self.pattern.adjacent(self.pattern.size()) != Some(0)).then_some(&self.pattern)
     }
 

@@ -18,11 +18,16 @@ pub(crate) enum Activity {
     Atomic,
     WaitSignal,
     Flush,
+    Send,
+    Receive,
+    Probe,
+    SendActive,
 }
 
 impl Activity {
     /// In the order of their numbers.
-    pub(super) const NAMES: &[&str] = &["put", "get", "atomic", "wait_signal", "flush"];
+    pub(super) const NAMES: &[&str] =
+        &["put", "get", "atomic", "wait_signal", "flush", "send", "receive", "probe", "send_active"];
 
     fn name(self) -> &'static str {
         Self::NAMES[self as usize]

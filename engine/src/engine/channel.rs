@@ -69,6 +69,10 @@ pub(super) struct Channel {
     pub(super) is_held: bool,
     /// Whether its other ranks may never open it if it makes no call.
     pub(super) is_lazy: bool,
+    /// Whether it carries the long messages of one pair of ranks, which hear of its failure through those.
+    pub(super) is_pair: bool,
+    /// How many peers have yet to confirm that its messages have arrived. Its last call waits for them.
+    pub(super) flushes: u32,
     /// Where it is on the engine's list of channels with work.
     pub(super) listed_at: Option<usize>,
     pub(super) watch: Findings,
@@ -149,6 +153,9 @@ impl Channel {
         patience: Patience,
     ) -> Result<()> {
         while let Some(Queued { run, caller, .. }) = self.queue.front() {
+            if self.flushes > 0 && self.queue.len() == 1 {
+                break;
+            }
             // SAFETY: whoever started the call promised that its buffers stay valid until it is over.
             let mut advance = || unsafe { self.executor.advance(&run.run(), devices, patience) };
             let is_over = match caller {

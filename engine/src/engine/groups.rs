@@ -44,7 +44,7 @@ impl Engine {
         let rank = rank.ok_or_else(|| Error::argument("this rank is not among the team's ranks"))? as u32;
         let placement = Placement::new(ranks.iter().map(|rank| self.seats[rank.0 as usize]));
         let placement = if let Some(size) = first_group { placement.with_first_group(size) } else { placement };
-        Ok(Arc::new(Members { rank, placement, world, digest }))
+        Ok(Arc::new(Members { rank, placement, world, digest, ranks: Default::default() }))
     }
 
     /// Counts one more channel in the group of these members, and returns that group.

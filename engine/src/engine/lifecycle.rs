@@ -88,6 +88,8 @@ impl Engine {
             is_awaited: false,
             is_held: true,
             is_lazy: false,
+            is_pair: false,
+            flushes: 0,
             listed_at: None,
             watch: Findings::new(self.watch.is_finishing),
         });
@@ -146,18 +148,29 @@ impl Engine {
         let started = match channel.phase {
             Phase::Closing => Ok(Some(CallId(channel.entered.saturating_sub(1)))),
             Phase::Open if channel.is_lazy && channel.entered == 0 => Ok(None),
-            // SAFETY: a barrier has no buffers.
-            Phase::Open => unsafe { self.start_slowly(id, &Call::new(Collective::Barrier), Purpose::Free, 0) },
+            Phase::Open => self.start_last_call(id),
         };
         self.channels[id.0].phase = Phase::Closing;
         // Without its barrier nothing shows that the peers have read what it sent, so its lane must never be reused.
         started.inspect_err(|error| self.poison(id.0, error.clone()))
     }
 
+    fn start_last_call(&mut self, id: ChannelId) -> Result<Option<CallId>> {
+        self.channels[id.0].admit()?;
+        self.flush_team(id);
+        // A call that has to wait for the flushes joins the queue unstarted.
+        let queue_from = self.queue_from;
+        self.queue_from *= usize::from(self.channels[id.0].flushes == 0);
+        // SAFETY: a barrier has no buffers.
+        let started = unsafe { self.start_slowly(id, &Call::new(Collective::Barrier), Purpose::Free, 0) };
+        self.queue_from = queue_from;
+        started
+    }
+
     /// Gives up the right to name a channel. It closes in the background, after the calls that it still has.
     pub fn release(&mut self, id: ChannelId) {
         // The holder has been told of a failure so far, or did not ask.
-        let was_sound = self.channels[id.0].failure.is_none();
+        let was_sound = self.channels[id.0].failure.is_none() && !self.channels[id.0].is_pair;
         if let Err(error) = self.begin_closing(id)
             && was_sound
         {
@@ -176,7 +189,8 @@ impl Engine {
     /// Starts to close every channel.
     pub fn close_all(&mut self) {
         self.watch.is_finishing = true;
-        let open: Vec<usize> = self.channels.iter().map(|(index, _)| index).collect();
+        self.end_messages();
+        let open: Vec<usize> = self.channels.iter().filter(|(_, it)| !it.is_pair).map(|(index, _)| index).collect();
         for index in open {
             if self.channels[index].failure.is_none()
                 && let Err(error) = self.begin_closing(ChannelId(index))
@@ -189,6 +203,7 @@ impl Engine {
 
     /// The first failure that no call has returned: that of a channel that was closing.
     pub fn take_unheard(&mut self) -> Option<Error> {
+        self.empty_all_mailboxes();
         self.unheard.take()
     }
 
@@ -208,6 +223,9 @@ impl Engine {
 
     #[inline(never)]
     fn remove(&mut self, index: usize) {
+        if let Err(error) = self.empty_mailboxes(ChannelId(index)) {
+            self.unheard.get_or_insert(error);
+        }
         let mut channel = self.channels.remove(index);
         let id = channel.id();
         if let Some(mut history) = channel.far_history.take() {
@@ -246,7 +264,7 @@ impl Engine {
         let error = self.announce(index, first, error);
         let channel = &mut self.channels[index];
         channel.executor.ports.lane.mark_failed();
-        if channel.phase == Phase::Closing && !channel.is_awaited {
+        if channel.phase == Phase::Closing && !channel.is_awaited && !channel.is_pair {
             self.unheard.get_or_insert_with(|| error.clone());
         }
         channel.failure = Some((first, error));
@@ -265,6 +283,7 @@ impl Engine {
     pub fn fail_all(&mut self, error: &Error) {
         let all: Vec<usize> = self.channels.iter().map(|(index, _)| index).collect();
         all.into_iter().for_each(|index| self.fail(index, error.clone()));
+        self.fail_messages(error);
         self.release_buffers(true);
     }
 }

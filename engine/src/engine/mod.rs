@@ -2,7 +2,7 @@
 //!
 //! A call finds its plan in its team's group (`groups`). At its `start` it enters its `channel`'s hash and history, and
 //! the executor runs it as far as it can. What is left waits in the channel's queue for `progress`, and the `watch`
-//! looks into calls that do not move.
+//! looks into calls that do not move. Sends and receives are apart from all that, in `messages`.
 //!
 //! The engine never waits and takes no lock: `team` does those.
 
@@ -12,6 +12,7 @@ mod findings;
 mod groups;
 mod interim;
 mod lifecycle;
+mod messages;
 mod progress;
 mod report;
 mod standstill;
@@ -25,8 +26,10 @@ pub use crate::plan::MAX_ELEMENT_BYTES;
 pub use crate::signature::{Purpose, mix};
 pub(crate) use activity::{Activity, Episode};
 pub use interim::{begin_interim_reports_with, print_interim_report};
+pub use messages::Begun;
 pub use report::Summary;
 pub(crate) use watch::Awaited;
+pub use watch::Pending;
 
 use crate::call::Call;
 use crate::executor::Devices;
@@ -76,6 +79,7 @@ pub struct Engine {
     /// First, so that the NIC has stopped before any scratch is freed.
     devices: Devices,
     windows: Traffic,
+    messages: messages::Messages,
     channels: Slab<Channel>,
     /// The channels of teams on several nodes, by the identifiers that messages call them.
     far_channels: FxHashMap<u64, usize>,
@@ -121,6 +125,7 @@ impl Engine {
         Self {
             devices: Devices::new(lanes, network.map(|it| Link::new(it, config.link)), &config),
             windows: Traffic::default(),
+            messages: messages::Messages::default(),
             channels: Slab::new(),
             far_channels: FxHashMap::default(),
             spare_history: None,
@@ -149,6 +154,11 @@ impl Engine {
     /// Lets reports name the host and pid of a rank.
     pub fn set_launcher(&mut self, launcher: Option<Launcher>) {
         self.watch.launcher = launcher;
+    }
+
+    /// Says whether several threads may wait at once.
+    pub(crate) fn set_threaded(&mut self, is_threaded: bool) {
+        self.watch.is_threaded = is_threaded;
     }
 
     /// The settings and bounds.

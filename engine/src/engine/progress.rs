@@ -27,6 +27,8 @@ impl Engine {
     #[inline]
     pub fn progress(&mut self, spins: u32) -> bool {
         let mut moved = self.devices.link.is_some() && self.poll_network();
+        moved |= self.poll_messages(spins);
+        let spins = if self.awaits_records() { 0 } else { spins };
         let awaited =
             self.awaited.take().filter(|&index| self.channels.get(index).is_some_and(|it| it.listed_at.is_some()));
         let first = awaited.or(self.listed.first().copied().filter(|_| self.listed.len() == 1));
@@ -117,6 +119,6 @@ impl Engine {
     /// Whether no call is unfinished.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.listed.is_empty() && !self.holds_buffers()
+        self.listed.is_empty() && !self.holds_buffers() && self.messages.open == 0
     }
 }

@@ -15,7 +15,7 @@ const SLEEP_DIVISOR: u32 = 128;
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
 /// One wait in which nothing has moved.
-pub(super) struct Backoff {
+pub(crate) struct Backoff {
     is_crowded: bool,
     yields: u32,
     since: Option<Instant>,
@@ -25,7 +25,7 @@ pub(super) struct Backoff {
 impl Backoff {
     /// Where ranks outnumber cores, the peer cannot move until this rank yields, so it yields at once.
     #[inline(always)]
-    pub(super) fn new(is_crowded: bool) -> Self {
+    pub(crate) fn new(is_crowded: bool) -> Self {
         Self { is_crowded, yields: 0, since: None, waited: Duration::ZERO }
     }
 
@@ -40,8 +40,13 @@ impl Backoff {
         self.waited >= LONG
     }
 
+    /// Whether the wait has gone on for long enough to sleep.
+    pub(super) fn has_settled(&self) -> bool {
+        self.waited >= YIELD_FOR
+    }
+
     /// Passes the time until the next poll. Now and then it returns the time, for the waiter to look around.
-    pub(super) fn pause(&mut self, may_sleep: bool) -> Option<Instant> {
+    pub(crate) fn pause(&mut self, may_sleep: bool) -> Option<Instant> {
         if may_sleep && self.waited >= YIELD_FOR {
             std::thread::sleep(LONGEST_SLEEP.min(self.waited / SLEEP_DIVISOR));
         } else if self.is_crowded || self.waited >= SPIN_FOR {

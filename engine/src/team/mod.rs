@@ -3,19 +3,21 @@
 mod abort;
 mod backoff;
 mod construct;
+mod messages;
 mod neighbourhood;
 mod runtime;
 pub mod simulation;
 mod summary;
 
 pub use abort::abort;
+pub(crate) use backoff::Backoff;
 pub use construct::Level;
 pub use neighbourhood::MAX_DEGREE;
 pub use runtime::{Runtime, Settings, Threads};
 
 use crate::Result;
 use crate::call::Call;
-use crate::engine::{CallId, ChannelId, Engine, Members, Purpose};
+use crate::engine::{CallId, ChannelId, Engine, Members, Pending, Purpose};
 use allhands_transport::WorldRank;
 use runtime::Shared;
 use std::sync::Arc;
@@ -42,7 +44,12 @@ impl Drop for Handle {
             self.runtime.abandon("this rank panicked");
         }
         if self.runtime.is_usable() {
-            self.runtime.with(|engine| engine.release(self.channel));
+            // A handler may own a team, so none is dropped inside the engine.
+            let _handlers = self.runtime.with(|engine| {
+                let handlers = engine.take_handlers(self.channel);
+                engine.release(self.channel);
+                handlers
+            });
         }
     }
 }
@@ -160,7 +167,8 @@ impl Team {
     /// Waits until a call is over.
     #[inline(never)]
     pub fn wait(&self, call_id: CallId) -> Result<()> {
-        self.runtime().wait(|engine| engine.outcome(self.channel(), call_id))
+        self.runtime()
+            .wait_for(&[(self.channel, Pending::Call(call_id))], |engine| engine.outcome(self.channel, call_id))
     }
 
     /// Says how a call ended if it has, after advancing its team and some others if it had not.
@@ -183,7 +191,8 @@ impl Team {
     /// Frees the team and waits until every rank has, which exposes a mismatch that no later call would.
     pub fn close(&self) -> Result<()> {
         let call_id = self.runtime().try_with(|engine| engine.close(self.channel()))?;
-        call_id.map_or(Ok(()), |call_id| self.wait(call_id))
+        call_id.map_or(Ok(()), |call_id| self.wait(call_id))?;
+        self.runtime().with(|engine| engine.empty_mailboxes(self.channel))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::backoff::Backoff;
 use crate::caller::this_thread;
-use crate::engine::{Config, Engine, World};
+use crate::engine::{ChannelId, Config, Engine, Pending, World};
 use crate::{Error, ErrorKind, Result};
 use allhands_coll::placement::Seat;
 use allhands_coll::selection::Conditions;
@@ -87,8 +87,9 @@ impl Shared {
         let thread = self.thread();
         // Only this thread stores its own number, so it sees that or another.
         let lock = self.lock.as_ref().filter(|_| self.borrower.load(Relaxed) != thread);
-        let lock =
-            lock.ok_or_else(|| Error::argument("an operator cannot call allhands; it must only combine its operands"))?;
+        let lock = lock.ok_or_else(|| {
+            Error::argument("an operator cannot call allhands, nor can a handler; they must only use their arguments")
+        })?;
         let guard = lock.lock().unwrap_or_else(PoisonError::into_inner);
         assert!(self.borrower.load(Relaxed) == 0, "allhands was called after it panicked");
         Ok((thread, guard))
@@ -172,6 +173,7 @@ impl Runtime {
     /// As for [`Runtime::join`].
     pub unsafe fn new(mut engine: Engine, launcher: Option<Launcher>, threads: Threads) -> Result<Arc<Self>> {
         engine.set_launcher(launcher.clone());
+        engine.set_threaded(threads != Threads::Single);
         engine.start_recording()?;
         let is_crowded = engine.node().is_crowded();
         let shared = Arc::new(Shared {
@@ -273,8 +275,14 @@ impl Runtime {
 
     /// Advances every team until `check` has an answer: spinning first, then yielding, then sleeping.
     #[inline]
-    pub fn wait<R>(&self, mut check: impl FnMut(&mut Engine) -> Option<R>) -> R {
-        let mut backoff = Backoff::new(self.is_crowded);
+    pub fn wait<R>(&self, check: impl FnMut(&mut Engine) -> Option<R>) -> R {
+        self.wait_for(&[], check)
+    }
+
+    /// The same where `check` has an answer just when one of `pending` is over, so that the watch can find a deadlock.
+    #[inline]
+    pub fn wait_for<R>(&self, pending: &[(ChannelId, Pending)], mut check: impl FnMut(&mut Engine) -> Option<R>) -> R {
+        let (mut backoff, mut watched) = (Backoff::new(self.is_crowded), None);
         loop {
             let spins = if backoff.is_yielding() { self.spins / 8 } else { self.spins };
             let turn = self.with(|engine| {
@@ -283,16 +291,22 @@ impl Runtime {
                 check(engine).map_or_else(|| Ok((moved, engine.has_tried_all())), Err)
             });
             match turn {
-                Err(answer) => return answer,
+                Err(answer) => {
+                    watched.into_iter().for_each(|number| self.with(|engine| engine.end_wait(number)));
+                    return answer;
+                }
                 Ok((true, _)) => backoff = Backoff::new(self.is_crowded),
-                Ok((false, true)) => self.pause(&mut backoff),
+                Ok((false, true)) => self.pause(&mut backoff, pending, &mut watched),
                 Ok((false, false)) => {}
             }
         }
     }
 
     #[inline(never)]
-    fn pause(&self, backoff: &mut Backoff) {
+    fn pause(&self, backoff: &mut Backoff, pending: &[(ChannelId, Pending)], watched: &mut Option<u64>) {
+        if watched.is_none() && backoff.has_settled() && !pending.is_empty() {
+            *watched = Some(self.with(|engine| engine.begin_wait(pending)));
+        }
         let hook = self.while_waiting.get();
         let now = backoff.pause(hook.is_none());
         if let Some(now) = now {

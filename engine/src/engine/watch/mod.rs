@@ -9,14 +9,18 @@
 //! 4. Has it lasted long enough to say who is missing (`stall`)?
 //!
 //! Node mates are looked at through their notes, which costs them nothing. Other ranks are sent a `message`.
-//! A wait on a window gets the same looks at the same times (`windows`).
+//! A wait on a window gets the same looks at the same times (`windows`). So do `waits` for messages, among which the
+//! watch also finds a `deadlock`.
 
 mod compare;
+mod deadlock;
 mod message;
 mod poison;
 mod stall;
+mod waits;
 mod windows;
 
+pub use waits::Pending;
 pub(crate) use windows::Awaited;
 
 use super::Engine;
@@ -54,6 +58,9 @@ pub(super) struct Watch {
     pub(super) launcher: Option<Launcher>,
     /// Whether somebody waits for every channel to close.
     pub(super) is_finishing: bool,
+    /// Whether several threads may wait at once.
+    pub(super) is_threaded: bool,
+    waits: waits::Waits,
     last_stall_report: Option<String>,
 }
 
@@ -94,6 +101,7 @@ impl Engine {
             }
         }
         self.follow_up_news();
+        self.look_at_messages();
     }
 
     fn look_if_due(&mut self, index: usize) -> Option<Look> {

@@ -1,0 +1,348 @@
+//! Sends and receives.
+//!
+//! A short message is *eager*: one record carries it. If no receive is posted, the receiver keeps a copy, and credits
+//! bound how much it may have to keep of one sender's. A message that is long, or that finds no credit, is *offered*: its
+//! data stays where it is until a receive has matched it. It then moves as a bcast between the two ranks (`long`), and
+//! so in whichever way suits a collective of that size.
+//!
+//! A failure concerns one operation or one peer, and never poisons a team.
+
+mod active;
+mod arrive;
+mod closing;
+mod ending;
+mod long;
+mod poll;
+mod receive;
+mod send;
+mod sparse;
+
+use super::{ChannelId, Engine};
+use crate::call::Memory;
+use crate::message::mailbox::Mailbox;
+use crate::message::record::{Context, Encoded, Kind, MAX_CONTROL_BYTES};
+use crate::message::stream::Stream;
+use crate::message::{ANY, Arrived, Half, MAX_TAG, Message, MessageId, Outcome, Storage};
+use crate::{Error, Result};
+use allhands_transport::WorldRank;
+use allhands_transport::link::{self, STREAM_CHANNEL};
+use rustc_hash::{FxHashMap, FxHashSet};
+use slab::Slab;
+use std::collections::VecDeque;
+use std::time::Instant;
+
+/// The credit that a sender starts with, in its longest eager messages.
+const WINDOW_MESSAGES: usize = 32;
+/// What an eager message costs in credit besides its bytes: about what keeping it takes.
+const MESSAGE_CHARGE: usize = 96;
+/// The smallest lane between nodes that takes every control record.
+const MIN_LANE_BYTES: usize = 2048;
+
+/// A rank that this one has had to do with.
+pub(super) struct Peer {
+    pub(super) rank: WorldRank,
+    stream: Stream,
+    /// What the stream has had no room for, in order.
+    outbox: VecDeque<Outgoing>,
+    /// The eager sends that the network still needs this rank for.
+    leaving: Vec<usize>,
+    /// The longest eager message, the credit for them, and what this rank has received and not yet credited.
+    eager_limit: usize,
+    credit: usize,
+    owed: usize,
+    /// How many of its messages wait here, and how many receives wait for it by name.
+    held: usize,
+    posted: usize,
+    /// A context whose mailbox is known to list it among its receivers.
+    last_context: Context,
+    /// The long messages to it and from it.
+    transfers: [long::Transfers; 2],
+    pub(super) loss: Option<Error>,
+    /// How many of this rank's questions it has not answered.
+    pub(super) questions: u8,
+    /// Whether it is on the list of peers with work, and whether it has sent anything since the bell was tidied.
+    is_listed: bool,
+    is_active: bool,
+}
+
+enum Outgoing {
+    Send(usize),
+    Control(Encoded),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Send,
+    Receive,
+    Probe,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    /// In its peer's outbox.
+    Queued,
+    Leaving,
+    Offered,
+    /// In a mailbox.
+    Posted,
+    /// Its data is a call of the pair's channel.
+    Moving,
+    Done,
+}
+
+/// Who wants to know how an operation ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owner {
+    Caller,
+    /// Its team's last call waits for it.
+    Team,
+    Nobody,
+}
+
+/// A send, a receive or a probe.
+pub(super) struct Operation {
+    serial: u64,
+    pub(super) role: Role,
+    pub(super) state: State,
+    pub(super) owner: Owner,
+    pub(super) half: Half,
+    /// It outlives its team only if nobody owns it.
+    pub(super) team: ChannelId,
+    pub(super) context: Context,
+    /// None for any rank, until one matches.
+    pub(super) peer: Option<usize>,
+    /// An offer that was given up has its outcome before it is done.
+    outcome: Option<Outcome>,
+    /// The memory of `half`, if it is the library's.
+    storage: Option<Storage>,
+    /// The send that was started with this receive.
+    pub(super) partner: Option<MessageId>,
+    /// When it began, if there is a report or a trace.
+    start: Option<Instant>,
+}
+
+/// One rank's messages.
+#[derive(Default)]
+pub(super) struct Messages {
+    pub(super) peers: Vec<Peer>,
+    indices: FxHashMap<WorldRank, usize>,
+    pub(super) operations: Slab<Operation>,
+    next_serial: u64,
+    /// How many operations their callers may still wait for, and how many receives are posted: all, and from any rank.
+    pub(super) open: usize,
+    posted: usize,
+    posted_for_any: usize,
+    mailboxes: FxHashMap<Context, Mailbox>,
+    /// The teams that failed and were freed, whose late messages are dropped.
+    dropped: FxHashSet<Context>,
+    polling: poll::Polling,
+    active: active::Inboxes,
+    /// How many of the pairs' channels stay open between messages.
+    kept_channels: usize,
+    /// Why this rank can send and receive no more.
+    pub(super) failure: Option<Error>,
+}
+
+/// How far a [`Message`] got when it was started.
+pub enum Begun {
+    /// It is over.
+    Over(Option<Arrived>),
+    /// It is not, or its outcome is to be taken.
+    Running(MessageId),
+}
+
+impl Engine {
+    /// Starts a message. With `spins`, its caller will wait for it, and a receive polls its lane that many times first.
+    ///
+    /// # Safety
+    /// Its buffers stay valid, and nothing else writes them or reads what is received, until it is over.
+    #[inline(always)]
+    pub unsafe fn start_message(&mut self, team: ChannelId, message: &Message, spins: Option<u32>) -> Result<Begun> {
+        let context = self.context(team, Kind::Plain);
+        let from = match &message.receive {
+            Some(half) => Some((half, self.check_receive(team, half, message.send.as_ref())?)),
+            None => None,
+        };
+        let sending = match &message.send {
+            Some(half) if half.tag > MAX_TAG => return Err(bad_tag("send", half.tag)),
+            // SAFETY: the caller's promise.
+            Some(half) => unsafe { self.send_in(team, context, half) }?,
+            None => None,
+        };
+        let Some((half, peer)) = from else { return Ok(sending.map_or(Begun::Over(None), Begun::Running)) };
+        if let (None, Some(peer), Some(spins)) = (sending, peer, spins)
+            // SAFETY: the caller's promise.
+            && let Some(arrived) = unsafe { self.receive_at_once(peer, context, half, spins) }
+        {
+            return Ok(Begun::Over(Some(arrived)));
+        }
+        // SAFETY: the caller's promise.
+        let id = unsafe { self.post(Role::Receive, team, context, peer, half) };
+        self.messages.operations[id.index].partner = sending;
+        Ok(Begun::Running(id))
+    }
+
+    #[inline(always)]
+    pub(super) fn context(&self, team: ChannelId, kind: Kind) -> Context {
+        Context::new(self.channels[team.0].id(), kind)
+    }
+
+    pub(super) fn plain_context(&self, team: ChannelId) -> Context {
+        self.context(team, Kind::Plain)
+    }
+
+    /// Whether a team has failed and been freed.
+    pub(super) fn has_dropped(&self, team: Context) -> bool {
+        self.messages.dropped.contains(&team)
+    }
+
+    /// The peer that a receive names, once its arguments are known to be right.
+    #[inline(always)]
+    fn check_receive(&mut self, team: ChannelId, half: &Half, send: Option<&Half>) -> Result<Option<usize>> {
+        let is_plain = |half: &Half| half.pattern.is_none() && half.memory.bytes > 0;
+        let starts_in = |one: Memory, other: Memory| one.start.addr().wrapping_sub(other.start.addr()) < other.bytes;
+        if half.tag > MAX_TAG && half.tag != ANY {
+            Err(bad_tag("receive", half.tag))
+        } else if let Some(send) = send.filter(|send| is_plain(send) && is_plain(half))
+            && (starts_in(send.memory, half.memory) || starts_in(half.memory, send.memory))
+        {
+            Err(Error::argument("exchange: the input and the output overlap; give two separate buffers"))
+        } else if half.rank == ANY {
+            self.check_open(team, half, "receive").map(|()| None)
+        } else {
+            self.peer_named(team, half, "receive").map(Some)
+        }
+    }
+
+    #[inline(always)]
+    fn check_open(&self, team: ChannelId, half: &Half, name: &str) -> Result<()> {
+        let channel = &self.channels[team.0];
+        if channel.phase != super::channel::Phase::Open {
+            Err(Error::argument(format_args!("{name}: team {} has been freed", channel.name)))
+        } else if half.memory.start.is_null() && half.memory.bytes > 0 {
+            Err(Error::argument(format_args!(
+                "{name}: the buffer is null, but it is to hold {} bytes",
+                half.memory.bytes
+            )))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The peer that a send or a receive names.
+    #[inline(always)]
+    fn peer_named(&mut self, team: ChannelId, half: &Half, name: &str) -> Result<usize> {
+        self.check_open(team, half, name)?;
+        let members = &self.channels[team.0].members;
+        let partners = members.partners();
+        if half.rank as usize >= partners.len() {
+            return Err(bad_rank(name, half.rank, partners.len(), members.placement.is_inter()));
+        }
+        self.peer(members.world_rank(partners.start + half.rank))
+    }
+
+    /// A rank's index among the peers.
+    #[inline(always)]
+    pub(super) fn peer(&mut self, rank: WorldRank) -> Result<usize> {
+        match self.messages.indices.get(&rank) {
+            Some(&index) => Ok(index),
+            None => self.add_peer(rank),
+        }
+    }
+
+    #[cold]
+    fn add_peer(&mut self, rank: WorldRank) -> Result<usize> {
+        let stream = match self.node().ranks().binary_search(&rank) {
+            Ok(_) if rank == self.rank => Stream::Own(VecDeque::new()),
+            Ok(mate) => Stream::Near { mate, sender: None, receiver: None },
+            Err(_) => {
+                let (ranks, most) = (self.world_size() as usize, self.config.max_lane_bytes.max(MIN_LANE_BYTES));
+                let link = self.devices.link();
+                let lane_bytes = link::lane_bytes(ranks, !link.limits().cheap_registration).min(most);
+                Stream::Far { edge: link.edge(STREAM_CHANNEL, rank)?, lane_bytes, sent: 0, read: 0 }
+            }
+        };
+        let (messages, eager_limit) = (&mut self.messages, stream.longest_body(&self.devices));
+        debug_assert!(eager_limit >= MAX_CONTROL_BYTES);
+        messages.indices.insert(rank, messages.peers.len());
+        messages.peers.push(Peer {
+            rank,
+            stream,
+            outbox: VecDeque::new(),
+            leaving: Vec::new(),
+            eager_limit,
+            credit: WINDOW_MESSAGES * (eager_limit + MESSAGE_CHARGE),
+            owed: 0,
+            held: 0,
+            posted: 0,
+            last_context: Context::default(),
+            transfers: Default::default(),
+            loss: messages.failure.clone(),
+            questions: 0,
+            is_listed: false,
+            is_active: true,
+        });
+        Ok(messages.peers.len() - 1)
+    }
+
+    #[inline(always)]
+    fn add_operation(
+        &mut self,
+        role: Role,
+        team: ChannelId,
+        context: Context,
+        peer: Option<usize>,
+        half: &Half,
+    ) -> MessageId {
+        let (start, messages) = (self.recorder.is_some().then(Instant::now), &mut self.messages);
+        let (serial, state, owner, half) = (messages.next_serial, State::Done, Owner::Caller, half.clone());
+        let (outcome, storage, partner) = (None, None, None);
+        let operation =
+            Operation { serial, role, state, owner, half, team, context, peer, outcome, storage, partner, start };
+        messages.next_serial += 1;
+        messages.open += 1;
+        MessageId { index: messages.operations.insert(operation), serial }
+    }
+}
+
+impl Messages {
+    #[inline(always)]
+    pub(super) fn get(&self, id: MessageId) -> Option<&Operation> {
+        self.operations.get(id.index).filter(|operation| operation.serial == id.serial)
+    }
+
+    /// An operation that its caller is still waiting for.
+    #[inline(always)]
+    pub(super) fn running(&self, id: MessageId) -> Option<&Operation> {
+        self.get(id).filter(|operation| operation.is_running())
+    }
+
+    #[inline(always)]
+    fn mailbox(&mut self, context: Context) -> &mut Mailbox {
+        self.mailboxes.entry(context).or_default()
+    }
+}
+
+impl Operation {
+    #[inline(always)]
+    pub(super) fn is_running(&self) -> bool {
+        self.outcome.is_none() && self.owner == Owner::Caller
+    }
+}
+
+#[cold]
+fn bad_tag(name: &str, tag: u32) -> Error {
+    match tag {
+        ANY => Error::argument(format_args!("{name}: only a receive may take any tag; give one from 0 to {MAX_TAG}")),
+        _ => Error::argument(format_args!("{name}: the tag is {tag}, but tags go from 0 to {MAX_TAG}")),
+    }
+}
+
+#[cold]
+fn bad_rank(name: &str, rank: u32, ranks: usize, is_inter: bool) -> Error {
+    let (group, last) = (if is_inter { "other group" } else { "team" }, ranks - 1);
+    match rank {
+        ANY => Error::argument(format_args!("{name}: only a receive may name any rank; give one from 0 to {last}")),
+        _ => Error::argument(format_args!("{name}: the rank is {rank}, but the {group} has ranks 0 to {last}")),
+    }
+}

@@ -37,7 +37,8 @@ pub(crate) struct Arguments {
     /// What each rank is bound to [default: core, unless ranks outnumber cores]
     #[arg(long, value_name = "core|none", value_parser = parse_binding)]
     bind: Option<Binding>,
-    /// When a rank fails or the job is asked to end, let the ranks take as long as they need
+    /// When a rank fails or the job is asked to end, let the ranks take as long as they need. The job succeeds if
+    /// the survivors do
     #[arg(long)]
     keep_going: bool,
     /// The program and its arguments

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
-use allhands_transport::bootstrap::pmi::{Line, MAX_LINE_BYTES, desertion};
+use allhands_transport::bootstrap::pmi::{Line, MAX_LINE_BYTES, OWN_STORE, counted_out_key, desertion};
 
 const MAX_NAME_BYTES: usize = 256;
 const MAX_KEY_BYTES: usize = 64;
@@ -55,7 +55,7 @@ impl Server {
         let placement = ("PMI_process_mapping".to_owned(), format!("(vector,(0,1,{}))", sockets.len()));
         Self {
             clients: sockets.into_iter().map(|socket| Client { socket: Some(socket), received: Vec::new() }).collect(),
-            store_name: format!("allhands_{}", std::process::id()),
+            store_name: format!("{OWN_STORE}{}", std::process::id()),
             store: HashMap::from([placement]),
             waiting: Vec::new(),
             departed: None,
@@ -67,6 +67,11 @@ impl Server {
     /// Each rank's socket, while it is open.
     pub(super) fn sockets(&self) -> Vec<Option<BorrowedFd<'_>>> {
         self.clients.iter().map(|client| client.socket.as_ref().map(AsFd::as_fd)).collect()
+    }
+
+    /// Whether the survivors have said that they go on without a rank.
+    pub(super) fn is_counted_out(&self, rank: usize) -> bool {
+        self.store.contains_key(&counted_out_key(rank))
     }
 
     pub(super) fn take_incidents(&mut self) -> Vec<Incident> {

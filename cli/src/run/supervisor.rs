@@ -35,6 +35,9 @@ struct Supervisor {
     keep_going: bool,
     /// The first failing status.
     failure: Option<u8>,
+    /// The ranks that have failed, each with whether it was killed unasked, and whether anything else has.
+    failed_ranks: Vec<(usize, bool)>,
+    has_other_failure: bool,
     /// The signal with which the job was asked to end, by the user or the launcher.
     ending: Option<Signal>,
     /// Whether that was the user.
@@ -54,6 +57,8 @@ pub(super) fn supervise(plan: &Plan, keep_going: bool, guard: Guard, signals: Si
         output: Output::forward(started.pipes).context("cannot forward output")?,
         keep_going,
         failure: None,
+        failed_ranks: Vec::new(),
+        has_other_failure: false,
         ending: None,
         interrupted: false,
         terminate_at: None,
@@ -62,6 +67,7 @@ pub(super) fn supervise(plan: &Plan, keep_going: bool, guard: Guard, signals: Si
     let watched = supervisor.watch(&guard, &signals);
     processes::kill_descendants(&[]);
     watched?;
+    supervisor.forgive_losses();
     supervisor.finish(&guard)
 }
 
@@ -133,7 +139,8 @@ impl Supervisor {
             if self.failure.is_none() || (self.ending.is_none() && (self.keep_going || status.signaled())) {
                 self.output.note(&format!("rank {rank} (pid {}) {how}", pid.as_raw_nonzero()));
             }
-            self.fail(code as u8);
+            self.failed_ranks.push((rank, status.signaled() && self.ending.is_none()));
+            self.note_failure(code as u8);
         }
         if self.ranks.iter().all(Option::is_none) {
             self.terminate_within(AFTER_LAST_RANK);
@@ -162,7 +169,30 @@ impl Supervisor {
         }
     }
 
+    /// Lets a job that may keep going succeed, if it has survivors and all that failed was ranks that are lost.
+    fn forgive_losses(&mut self) {
+        let is_lost = |&(rank, was_killed): &(usize, bool)| was_killed || self.server.is_counted_out(rank);
+        let (lost, survivors) = (self.failed_ranks.len(), self.ranks.len() - self.failed_ranks.len());
+        if self.keep_going
+            && lost > 0
+            && survivors > 0
+            && !self.has_other_failure
+            && self.failed_ranks.iter().all(is_lost)
+        {
+            self.failed_ranks.sort_unstable();
+            let ranks: Vec<String> = self.failed_ranks.iter().map(|(rank, _)| rank.to_string()).collect();
+            let (noun, ranks) = (if lost == 1 { "rank" } else { "ranks" }, ranks.join(", "));
+            self.output.note(&format!("the job lost {noun} {ranks}; the other {survivors} ended well"));
+            self.failure = None;
+        }
+    }
+
     fn fail(&mut self, status: u8) {
+        self.has_other_failure = true;
+        self.note_failure(status);
+    }
+
+    fn note_failure(&mut self, status: u8) {
         self.failure.get_or_insert(status);
         if !self.keep_going {
             self.terminate_within(AFTER_FAILURE);

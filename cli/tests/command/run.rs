@@ -154,6 +154,17 @@ fn survivors_are_ended_unless_they_may_keep_going() {
 }
 
 #[test]
+fn a_job_that_keeps_going_succeeds_if_its_survivors_do() {
+    let script = "(( PMI_RANK % 2 == 0 )) && kill -KILL $$; sleep 0.5; exit $STATUS";
+    let finished = finish(job("-n 4 --keep-going", script).env("STATUS", "0"));
+    assert!(finished.stderr.contains("the job lost ranks 0, 2; the other 2 ended well"), "{}", finished.stderr);
+    assert_eq!(finished.status, Some(0));
+    for (options, status) in [("-n 4 --keep-going", "3"), ("-n 1 --keep-going", "0"), ("-n 4", "0")] {
+        assert_eq!(finish(job(options, script).env("STATUS", status)).status, Some(137), "{options}");
+    }
+}
+
+#[test]
 fn signals_are_forwarded() {
     for signal in [Signal::TERM, Signal::USR1] {
         let (launcher, _) = start_two("trap 'echo caught; exit 0' TERM USR1; echo $$; while :; do sleep 0.05; done");

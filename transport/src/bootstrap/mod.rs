@@ -51,6 +51,8 @@ trait Store: Send {
     fn get(&mut self, rank: WorldRank, key: &str) -> Result<Vec<u8>>;
     /// Asks the launcher to end every rank.
     fn abort(&mut self, status: i32);
+    /// Tells a launcher that cares that the job goes on without a rank.
+    fn count_out(&mut self, _rank: WorldRank) {}
     /// Tells the launcher that this rank's end is no accident.
     fn finish(&mut self) -> Result<()>;
 }
@@ -93,6 +95,10 @@ impl Archive {
         if let Some(store) = &mut self.lock().store {
             store.abort(status);
         }
+    }
+
+    pub(crate) fn count_out(&self, rank: WorldRank) {
+        self.lock().store.iter_mut().for_each(|store| store.count_out(rank));
     }
 
     pub(crate) fn finish(&self) -> Result<()> {

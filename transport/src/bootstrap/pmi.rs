@@ -101,6 +101,14 @@ pub(super) fn connect() -> Result<Launched> {
     Ok(Launched { rank: client.rank, size, store: Box::new(client) })
 }
 
+/// How the name of the store of `allhands run` starts.
+pub const OWN_STORE: &str = "allhands_";
+
+/// The key by which survivors tell `allhands run` that they go on without a rank.
+pub fn counted_out_key(rank: usize) -> String {
+    format!("ah-counted-out-{rank}")
+}
+
 impl Client {
     /// Sends a request, and returns the value of `key` in the reply, which must be a successful `expected`.
     fn ask(&self, purpose: &str, request: &str, expected: &str, key: &str) -> Result<String> {
@@ -191,6 +199,14 @@ impl Store for Client {
     fn abort(&mut self, status: i32) {
         // A launcher that cannot be told has gone already.
         let _ = self.send(&format!("cmd=abort exitcode={status}"));
+    }
+
+    fn count_out(&mut self, rank: WorldRank) {
+        if self.space.starts_with(OWN_STORE) {
+            let request = format!("cmd=put kvsname={} key={} value=1", self.space, counted_out_key(rank.0 as usize));
+            // At worst the job's status is that of the lost rank.
+            _ = self.ask("note a lost rank", &request, "put_result", "cmd");
+        }
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -109,6 +109,11 @@ impl Launcher {
         self.archive.abort(status);
     }
 
+    /// Tells `allhands run` that the job goes on without a rank, whose status then says nothing about the job.
+    pub fn count_out(&self, rank: WorldRank) {
+        self.archive.count_out(rank);
+    }
+
     /// Tells the launcher that this rank has ended in good order: most take an exit without this for a crash.
     ///
     /// Addresses and identities may be out of reach afterwards. Repeating it does nothing.

@@ -15,6 +15,9 @@ mod error;
 mod executor;
 mod members;
 pub mod message;
+#[cfg(test)]
+#[path = "../../transport/tests/model/mod.rs"]
+mod model;
 mod notes;
 mod plan;
 mod signature;

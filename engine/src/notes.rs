@@ -3,10 +3,11 @@
 
 use crate::signature::Signature;
 use allhands_transport::network::MAX_CONTROL_BYTES;
+use allhands_transport::shm::words::Atomics;
 use allhands_transport::shm::{CLEARED_NOTE_WORDS, NOTE_WORDS};
 use serde::{Deserialize, Serialize};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, fence};
 
 /// The number of the next call.
 const ENTERED: usize = 0;
@@ -35,10 +36,17 @@ pub(crate) struct Entry {
 }
 
 /// A view of one rank's notes. Only their owner may write.
-#[derive(Clone, Copy)]
-pub(crate) struct Notes<'a>(pub(crate) &'a [AtomicU64; NOTE_WORDS]);
+pub(crate) struct Notes<'a, Memory = [AtomicU64; NOTE_WORDS]>(pub(crate) &'a Memory);
 
-impl Notes<'_> {
+impl<Memory> Clone for Notes<'_, Memory> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<Memory> Copy for Notes<'_, Memory> {}
+
+impl<Memory: Atomics> Notes<'_, Memory> {
     #[inline(always)]
     fn entry_at(number: u64) -> usize {
         FIRST_ENTRY + 3 * (number % DEPTH) as usize
@@ -47,15 +55,15 @@ impl Notes<'_> {
     #[inline(always)]
     fn write(self, at: usize, entry: Entry) {
         // Pairs with the fence in `read`: whoever sees these words overwritten also sees the count that allowed it.
-        fence(Release);
-        self.0[at].store(entry.hash, Relaxed);
-        self.0[at + 1].store(entry.signature.head, Relaxed);
-        self.0[at + 2].store(entry.signature.size, Relaxed);
+        self.0.fence(Release);
+        self.0.store(8 * at, entry.hash, Relaxed);
+        self.0.store(8 * (at + 1), entry.signature.head, Relaxed);
+        self.0.store(8 * (at + 2), entry.signature.size, Relaxed);
     }
 
     fn read(self, at: usize) -> Entry {
-        let [hash, head, size] = [0, 1, 2].map(|word| self.0[at + word].load(Relaxed));
-        fence(Acquire);
+        let [hash, head, size] = [0, 1, 2].map(|word| self.0.load(8 * (at + word), Relaxed));
+        self.0.fence(Acquire);
         Entry { hash, signature: Signature { head, size } }
     }
 
@@ -64,27 +72,27 @@ impl Notes<'_> {
     pub(crate) fn record(self, number: u64, entry: Entry) {
         self.write(Self::entry_at(number), entry);
         // Release pairs with the Acquire in `entered`.
-        self.0[ENTERED].store(number + 1, Release);
+        self.0.store(8 * ENTERED, number + 1, Release);
     }
 
     /// Keeps the call that this rank waits in readable, however many non-blocking calls queue up behind it.
     pub(crate) fn pin(self, number: u64, entry: Entry) {
         if self.pinned() != Some(number) {
-            self.0[PINNED].store(0, Relaxed);
+            self.0.store(8 * PINNED, 0, Relaxed);
             self.write(PINNED + 1, entry);
             // Release pairs with the Acquire in `pinned`.
-            self.0[PINNED].store(number + 1, Release);
+            self.0.store(8 * PINNED, number + 1, Release);
         }
     }
 
     /// The call that the rank last waited long in.
     pub(crate) fn pinned(self) -> Option<u64> {
-        self.0[PINNED].load(Acquire).checked_sub(1)
+        self.0.load(8 * PINNED, Acquire).checked_sub(1)
     }
 
     /// How many calls the rank has entered.
     pub(crate) fn entered(self) -> u64 {
-        self.0[ENTERED].load(Acquire)
+        self.0.load(8 * ENTERED, Acquire)
     }
 
     /// The first of the calls that are remembered without a gap.
@@ -102,27 +110,27 @@ impl Notes<'_> {
 
     /// Offers to report the stall of call `number`.
     pub(crate) fn claim(self, number: u64) {
-        self.0[CLAIM].store(number + 1, Relaxed);
+        self.0.store(8 * CLAIM, number + 1, Relaxed);
     }
 
     /// The last call whose stall the rank offered to report.
     pub(crate) fn claimed(self) -> Option<u64> {
-        self.0[CLAIM].load(Relaxed).checked_sub(1)
+        self.0.load(8 * CLAIM, Relaxed).checked_sub(1)
     }
 
     /// Shows why the channel failed, in at most [`MAX_CONTROL_BYTES`]. It is done once.
     pub(crate) fn post_cause(self, bytes: &[u8]) {
-        for (word, chunk) in self.0[CAUSE + 1..TIMES].iter().zip(bytes.chunks(8)) {
-            word.store(chunk.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)), Relaxed);
+        for (word, chunk) in (CAUSE + 1..TIMES).zip(bytes.chunks(8)) {
+            self.0.store(8 * word, chunk.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)), Relaxed);
         }
         // Release pairs with the Acquire in `cause`.
-        self.0[CAUSE].store(bytes.len() as u64, Release);
+        self.0.store(8 * CAUSE, bytes.len() as u64, Release);
     }
 
     /// What the rank has [posted](Notes::post_cause), unchecked.
     pub(crate) fn cause(self) -> Option<Vec<u8>> {
-        let length = self.0[CAUSE].load(Acquire) as usize;
-        let bytes = self.0[CAUSE + 1..TIMES].iter().flat_map(|word| word.load(Relaxed).to_le_bytes());
+        let length = self.0.load(8 * CAUSE, Acquire) as usize;
+        let bytes = (CAUSE + 1..TIMES).flat_map(|word| self.0.load(8 * word, Relaxed).to_le_bytes());
         (length > 0).then(|| bytes.take(length).collect())
     }
 
@@ -133,15 +141,58 @@ impl Notes<'_> {
     /// Shows when the call with this hash started and ended.
     pub(crate) fn post_times(self, hash: u64, [start, end]: [u64; 2]) {
         let at = Self::times_at(hash);
-        self.0[at + 1].store(start, Relaxed);
-        self.0[at + 2].store(end, Relaxed);
+        self.0.store(8 * (at + 1), start, Relaxed);
+        self.0.store(8 * (at + 2), end, Relaxed);
         // Release pairs with the Acquire in `times`.
-        self.0[at].store(hash, Release);
+        self.0.store(8 * at, hash, Release);
     }
 
     /// What the rank has [posted](Notes::post_times). They are only advice, and may be a later call's.
     pub(crate) fn times(self, hash: u64) -> Option<[u64; 2]> {
         let at = Self::times_at(hash);
-        (self.0[at].load(Acquire) == hash).then(|| [1, 2].map(|word| self.0[at + word].load(Relaxed)))
+        (self.0.load(8 * at, Acquire) == hash).then(|| [1, 2].map(|word| self.0.load(8 * (at + word), Relaxed)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Memory, check, race};
+
+    fn entry(number: u64) -> Entry {
+        Entry { hash: number + 1, signature: Signature { head: number + 1, size: number + 1 } }
+    }
+
+    fn memory(words: impl Iterator<Item = usize>) -> Memory {
+        Memory::new(words.chain(0..=CAUSE + 1).map(|word| 8 * word))
+    }
+
+    /// Whoever asks for call 0 gets all of it or nothing.
+    fn read_first(memory: Memory) {
+        assert!(Notes(&memory).entry(0).is_none_or(|found| found == entry(0)));
+    }
+
+    #[test]
+    fn no_call_is_read_torn_while_it_is_written_or_overwritten() {
+        let recent = || {
+            let record = |it: Memory| [0, DEPTH - 1, DEPTH].into_iter().for_each(|at| Notes(&it).record(at, entry(at)));
+            let last = FIRST_ENTRY + 3 * (DEPTH as usize - 1);
+            race(memory((FIRST_ENTRY..FIRST_ENTRY + 3).chain(last..last + 3)), record, read_first);
+        };
+        let pinned = || race(memory(0..0), |it| (0..2).for_each(|at| Notes(&it).pin(at, entry(at))), read_first);
+        check(6, &[recent, pinned]);
+    }
+
+    #[test]
+    fn a_cause_and_the_times_are_read_whole() {
+        let cause = || {
+            let read = |it: Memory| assert!(Notes(&it).cause().is_none_or(|cause| cause == b"cause"));
+            race(memory(0..0), |it| Notes(&it).post_cause(b"cause"), read);
+        };
+        let times = || {
+            let read = |it: Memory| assert!(Notes(&it).times(TIMED_CALLS).is_none_or(|times| times == [5, 6]));
+            race(memory(TIMES..TIMES + 3), |it| Notes(&it).post_times(TIMED_CALLS, [5, 6]), read);
+        };
+        check(4, &[cause, times]);
     }
 }

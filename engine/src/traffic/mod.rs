@@ -19,7 +19,6 @@ use message::Message;
 use slab::Slab;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// A window takes one of these numbers for each of its ranks, and a signal is its sender's number. They are handed out
 /// in a circle, so that a signal which nobody waited for is long gone before its number means another window.
@@ -299,7 +298,7 @@ impl Traffic {
             Message::Question { number } => {
                 let (window, rank) = self.verified_sender(number, peer)?;
                 let Peer { number, signals_sent, .. } = window.peers[rank];
-                let last_signal = (window.part.is_freed().load(Relaxed) != 0).then_some(signals_sent);
+                let last_signal = window.part.flags().is_freed().then_some(signals_sent);
                 send(link, peer, Message::Answer { number, last_signal });
             }
             Message::Answer { number, last_signal } => {

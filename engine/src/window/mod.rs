@@ -20,7 +20,7 @@ use crate::team::Team;
 use crate::traffic::Part;
 use crate::{Error, Result};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Instant;
 
@@ -147,8 +147,7 @@ impl Handle {
     fn withdraw(&self) -> Result<()> {
         self.flush(None)?;
         self.is_over.store(true, Relaxed);
-        // Release pairs with the Acquire in `will_not_signal`, so that the last signal is seen first.
-        self.own.is_freed().store(1, Release);
+        self.own.flags().mark_freed();
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use super::wait::Goal;
 use super::{Handle, Window};
 use crate::engine::{Activity, Engine};
 use crate::{Error, ErrorKind, Result};
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 impl Window {
     /// Waits for the next signal from a rank, or from any, takes it and says whose it was.
@@ -31,8 +31,7 @@ impl Handle {
     #[inline]
     fn has_near_signal(&self, from: usize) -> bool {
         let member = &self.members[from];
-        // Acquire pairs with the Release in `put`.
-        let arrived = member.near.as_ref().map_or(0, |&(_, mate)| self.own.signals_from(mate).load(Acquire));
+        let arrived = member.near.as_ref().map_or(0, |&(_, mate)| self.own.flags().signals_from(mate));
         arrived > member.taken.load(Relaxed)
     }
 
@@ -101,10 +100,7 @@ impl Handle {
     fn will_not_signal(&self, engine: &mut Engine, rank: usize) -> bool {
         let member = &self.members[rank];
         let last_signal = match &member.near {
-            // Acquire pairs with the Release in `withdraw`.
-            Some((part, mate)) => {
-                (part.is_freed().load(Acquire) != 0).then(|| self.own.signals_from(*mate).load(Relaxed))
-            }
+            Some((part, mate)) => part.flags().is_freed().then(|| self.own.flags().signals_from(*mate)),
             None => engine.traffic().0.window(self.number).peers[rank].last_signal,
         };
         last_signal.is_some_and(|last| last <= member.taken.load(Relaxed))

@@ -4,7 +4,7 @@ use super::{Atomic, Gaps, Handle, Pending, Window};
 use crate::engine::Activity;
 use crate::traffic::{Action, Operation};
 use crate::{Error, Result};
-use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::fence;
 
 impl Window {
@@ -38,8 +38,7 @@ impl Window {
                 }
             }
             if signal {
-                // Release pairs with the Acquire in `has_near_signal`.
-                part.signals_from(self.0.own_mate).fetch_add(1, Release);
+                part.flags().signal(self.0.own_mate);
             }
             Ok(None)
         })

@@ -3,10 +3,7 @@
 //! No barrier shows that their pieces have been read, and a mate that has not heard of the failure may still take one.
 //! So such a lane keeps its ring, its spilled pieces and its notes until every mate has closed its own lane, or died.
 
-use super::lane::OPEN_AT;
-use super::ring::Words;
-use super::{Lane, Lanes, is_closed};
-use std::sync::atomic::Ordering::Release;
+use super::{Lane, Lanes, header, is_closed};
 
 impl Lanes {
     /// Gives up the lane of a channel that has failed.
@@ -38,8 +35,7 @@ impl Lanes {
         if !(0..mates).all(is_found) {
             return false;
         }
-        // Release pairs with the Acquire in `is_closed`.
-        state.own.store(OPEN_AT, 0, Release);
+        header::close(&state.own);
         state.views.iter().zip(&state.mates).all(|(view, &rank)| is_closed(view, state.id) || is_dead(rank))
     }
 }

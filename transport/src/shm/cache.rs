@@ -1,6 +1,11 @@
 //! Working with the processor's caches, which the standard library has no words for.
 
+/// The shortest cache line. It is a stride for prefetches, which on longer lines only repeat themselves.
 pub(super) const LINE_BYTES: usize = 64;
+
+/// How far apart words lie that different ranks write often. On x86-64 lines are fetched in pairs, and on aarch64 they
+/// are up to 256 bytes long.
+pub const APART_BYTES: usize = if cfg!(target_arch = "aarch64") { 256 } else { 128 };
 
 /// Passes some 70 cycles, in which a cache line can change hands, without touching memory.
 ///

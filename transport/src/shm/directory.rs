@@ -1,11 +1,12 @@
 //! Where a rank's lanes are, and how its mates find them without a message.
 //!
-//! A rank's segment is a hash table of its open lanes, the list of its *shelves*, the first shelf, its rings, and
-//! the table of its [`pair`](super::pair) lanes. A shelf holds some dozens of lanes. Further shelves are extents, which are made and mapped when they are first needed.
-//! The chains of the table run through the lanes' headers.
+//! A rank's segment is a hash table of its open lanes (see [`header`]), the list of its *shelves*, the first shelf, its
+//! rings, and the table of its [`pair`](super::pair) lanes. A shelf holds some dozens of lanes. Further shelves are
+//! extents, which are made and mapped when they are first needed.
 
 use super::View;
 use super::cache::{prefetch_to_read, prefetch_to_write};
+use super::header::{self, CHAINS, chain_of};
 use super::pair::TABLE_BYTES;
 use super::ring::{ACKS_AT, MAX_READERS, MAX_RING_BYTES, MAX_RINGS, SLOT_BYTES, SLOTS_AT, Words};
 use crate::Result;
@@ -14,12 +15,6 @@ use std::cell::RefCell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// The word of a lane that holds its channel's identifier.
-const ID_AT: usize = 0;
-/// One more than the number of the next lane of its chain, or zero.
-const NEXT_AT: usize = 8;
-
-const CHAINS: usize = 2048;
 /// The word that is set once the rank's program has ended.
 const FINALIZED_AT: usize = CHAINS * 8;
 /// The bell of the rank's mail, and the offset of the extent with the queues that it writes.
@@ -96,37 +91,20 @@ impl Directory {
 
     /// Lets the mates find this rank's lane `number` under `id`.
     pub(super) fn list(&self, number: usize, lane: View, id: u64) {
-        let table = self.table(self.node.index());
-        lane.store(NEXT_AT, table.load(chain_of(id), Relaxed), Release);
-        // All three pair with the Acquires in `find`.
-        lane.store(ID_AT, id, Release);
-        table.store(chain_of(id), number as u64 + 1, Release);
+        header::list(&self.table(self.node.index()), &lane, number, id);
     }
 
     /// Takes this rank's lane `number` out of its chain.
-    pub(super) fn unlist(&self, number: usize, lane: View, id: u64) {
+    pub(super) fn unlist(&self, number: usize, id: u64) {
         let own = self.node.index();
-        let (mut holder, mut at) = (self.table(own), chain_of(id));
-        while let Some(next) = (holder.load(at, Relaxed) as usize).checked_sub(1).filter(|&next| next != number) {
-            (holder, at) = (self.lane(own, next).expect("a rank's own lanes are mapped"), NEXT_AT);
-        }
-        holder.store(at, lane.load(NEXT_AT, Relaxed), Release);
+        header::unlist(self.table(own), number, id, |it| self.lane(own, it).expect("a rank's own lanes are mapped"));
     }
 
     /// A rank's lane of channel `id`. It may be missed while that rank changes the chain, so whoever needs it polls.
     pub(super) fn find(&self, rank: usize, id: u64) -> Result<Option<View>> {
-        let mut link = self.table(rank).load(chain_of(id), Acquire) as usize;
-        for _ in 0..self.capacity {
-            let Some(number) = link.checked_sub(1).filter(|&number| number < self.capacity) else { break };
-            let lane = self.lane(rank, number)?;
-            // Its first piece is mostly what the finder is after.
-            prefetch_to_read(lane.at(SLOTS_AT));
-            if lane.load(ID_AT, Acquire) == id {
-                return Ok(Some(lane));
-            }
-            link = lane.load(NEXT_AT, Acquire) as usize;
-        }
-        Ok(None)
+        // Its first piece is mostly what the finder is after.
+        let lane = |number| self.lane(rank, number).inspect(|lane| prefetch_to_read(lane.at(SLOTS_AT)));
+        header::find(&self.table(rank), id, self.capacity, lane)
     }
 
     pub(super) fn mark_finalized(&self) {
@@ -170,9 +148,4 @@ impl Directory {
         };
         Ok(View::new(mapping.start().wrapping_add(number % self.lanes_per_shelf * self.lane_bytes)))
     }
-}
-
-/// Identifiers are hashes already.
-fn chain_of(id: u64) -> usize {
-    id as usize % CHAINS * 8
 }

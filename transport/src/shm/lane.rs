@@ -3,16 +3,12 @@
 use super::View;
 use super::cache::{LINE_BYTES, prefetch_to_read, prefetch_to_write};
 use super::directory::Directory;
-use super::ring::{self, Geometry, Label, Words, Writer};
+use super::header;
+use super::ring::{self, Geometry, Label, Writer};
 use crate::Result;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use std::sync::atomic::{AtomicU64, fence};
+use std::sync::atomic::AtomicU64;
 
-/// The word of a lane that holds its channel's identifier for as long as its owner looks at its mates' lanes.
-pub(super) const OPEN_AT: usize = 16;
-/// The word that is set once the owner has given up on the channel, and so has taken back what it lent.
-pub(super) const FAILED_AT: usize = 24;
 /// The line in which the owner asks a mate to write half of a message.
 pub(super) const SPLIT_AT: usize = 64;
 pub(super) const NOTES_AT: usize = 128;
@@ -135,15 +131,12 @@ impl Lane {
 
     /// Takes back whatever this rank has lent, and shows its mates that it has given up.
     pub fn mark_failed(&self) {
-        self.own.store(FAILED_AT, 1, Release);
-        // Pairs with the fence in `has_failed`: the mark is visible before any later change to a lent buffer.
-        fence(SeqCst);
+        header::mark_failed(&self.own);
     }
 
     /// Whether `mate` has given up. A lent piece is good only if this is false after it was read.
     pub fn has_failed(&self, mate: usize) -> bool {
-        fence(SeqCst);
-        self.state().views[mate].is_some_and(|view| view.load(FAILED_AT, Acquire) != 0)
+        self.state().views[mate].is_some_and(|view| header::has_failed(&view))
     }
 
     /// This rank's notes.

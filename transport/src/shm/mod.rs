@@ -8,6 +8,7 @@
 mod abandon;
 mod cache;
 mod directory;
+pub mod header;
 mod lane;
 mod lend;
 pub mod mailbox;
@@ -16,9 +17,10 @@ mod pool;
 mod read;
 pub mod ring;
 pub mod split;
+pub mod words;
 mod write;
 
-pub use cache::{linger, prefetch};
+pub use cache::{APART_BYTES, linger, prefetch};
 pub use directory::segment_bytes;
 pub use lane::{CLEARED_NOTE_WORDS, Lane, NOTE_WORDS};
 pub use read::{Arrival, Holder};
@@ -29,14 +31,14 @@ use crate::node::{Extent, Mapping, Node};
 use crate::{Error, Result};
 use cache::prefetch_to_write;
 use directory::Directory;
-use lane::{FAILED_AT, NOTES_AT, OPEN_AT, SPLIT_AT, State};
+use lane::{NOTES_AT, SPLIT_AT, State};
 use mailbox::Mailboxes;
 use pool::Pool;
 use ring::{Geometry, MAX_READERS, Words};
 use std::collections::{BTreeMap, VecDeque};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{self, Relaxed};
 
 /// How many closed lanes are looked at before a new one is made.
 const RECYCLING_TRIES: usize = 2;
@@ -181,9 +183,9 @@ impl Lanes {
         state.views.clear();
         state.views.resize(mates.len(), None);
         state.views[own] = Some(state.own);
-        state.own.store(OPEN_AT, id, Relaxed);
+        header::open(&state.own, id);
         let cleared = (0..CLEARED_NOTE_WORDS).map(|word| NOTES_AT + word * 8);
-        [FAILED_AT, SPLIT_AT].into_iter().chain(cleared).for_each(|at| state.own.store(at, 0, Relaxed));
+        [SPLIT_AT].into_iter().chain(cleared).for_each(|at| state.own.store(at, 0, Relaxed));
         state.writer.start(&state.own, own, mates.len());
         self.directory.list(state.number, state.own, id);
         Ok(lane)
@@ -199,7 +201,7 @@ impl Lanes {
     /// Gives up a lane that was never written, and that no mate has a reason to read.
     pub fn discard(&mut self, mut lane: Lane) {
         lane.state_mut().is_open = false;
-        lane.own.store(OPEN_AT, 0, Relaxed);
+        header::close(&lane.own);
         self.recycle(lane);
     }
 
@@ -235,20 +237,19 @@ impl Lanes {
         if state.is_open && (0..state.mates.len()).all(|mate| matches!(state.view(mate, &self.directory), Ok(Some(_))))
         {
             state.is_open = false;
-            // Release pairs with the Acquire in `is_closed`.
-            state.own.store(OPEN_AT, 0, Release);
+            header::close(&state.own);
         }
         !state.is_open
     }
 
     fn recycle(&mut self, lane: Lane) {
-        self.directory.unlist(lane.state().number, lane.own, lane.state().id);
+        self.directory.unlist(lane.state().number, lane.state().id);
         self.free.push(lane);
     }
 }
 
 fn is_closed(lane: &Option<View>, id: u64) -> bool {
-    lane.is_some_and(|lane| lane.load(OPEN_AT, Acquire) != id)
+    lane.is_some_and(|lane| header::is_closed(&lane, id))
 }
 
 impl Drop for Lanes {

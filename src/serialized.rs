@@ -3,7 +3,7 @@
 //! Values travel as CBOR, which describes itself. A more compact format could not carry untagged enums or flattened and
 //! skipped fields, and would often read a value of the wrong type without complaint.
 
-use crate::{Error, ErrorKind, Result, Root, Team};
+use crate::{Error, ErrorKind, Peer, Received, Result, Root, Tag, Team};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::any::type_name;
@@ -47,6 +47,23 @@ impl Team {
     pub fn allgather_serde<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>> {
         decode_all(&self.allgather_vecs(&encode(value))?)
     }
+
+    /// Sends a value to [`Team::receive_serde`]. If it cannot be written, both ranks have the error.
+    pub fn send_serde<T: Serialize + ?Sized>(&self, value: &T, to: impl Into<Peer>, tag: u32) -> Result<()> {
+        let bytes = encode(value);
+        self.send(&bytes, to, tag)?;
+        check_excuse(&bytes, self.rank())
+    }
+
+    /// Receives a value from [`Team::send_serde`], and says who sent it. The count is that of its bytes.
+    pub fn receive_serde<T: DeserializeOwned>(
+        &self,
+        from: impl Into<Peer>,
+        tag: impl Into<Tag>,
+    ) -> Result<(T, Received)> {
+        let (bytes, received) = self.receive_vec(from, tag)?;
+        Ok((decode(&bytes, received.rank)?, received))
+    }
 }
 
 /// The first byte says what follows. A rank that has no value must still take part, or the others would wait for it.
@@ -66,12 +83,14 @@ fn excuse(cause: &str) -> Vec<u8> {
     [&[EXCUSE], cause.as_bytes()].concat()
 }
 
+fn check_excuse(bytes: &[u8], sender: usize) -> Result<()> {
+    let [EXCUSE, cause @ ..] = bytes else { return Ok(()) };
+    Err(Error::argument(format_args!("rank {sender} could not send its value: {}", String::from_utf8_lossy(cause))))
+}
+
 fn decode<T: DeserializeOwned>(bytes: &[u8], sender: usize) -> Result<T> {
+    check_excuse(bytes, sender)?;
     let cause = match bytes {
-        [EXCUSE, cause @ ..] => {
-            let cause = String::from_utf8_lossy(cause);
-            return Err(Error::argument(format_args!("rank {sender} could not send its value: {cause}")));
-        }
         [VALUE, value @ ..] => match ciborium::from_reader(value) {
             Ok(value) => return Ok(value),
             Err(ciborium::de::Error::Semantic(_, cause)) => cause,

@@ -12,7 +12,7 @@ module allhands
 
   integer, parameter, public :: AH_OK = 0, AH_ERR_ARGUMENT = 1, AH_ERR_SETTING = 2, AH_ERR_UNAVAILABLE = 3, &
     AH_ERR_SYSTEM = 4, AH_ERR_MISMATCH = 5, AH_ERR_LOST = 6, AH_ERR_TIMEOUT = 7, AH_ERR_OPERATOR = 8, &
-    AH_ERR_INTERNAL = 9
+    AH_ERR_INTERNAL = 9, AH_ERR_DEADLOCK = 10
   integer, parameter, public :: AH_ERRORS_RETURN = 0, AH_ERRORS_ABORT = 1
   integer, parameter, public :: AH_THREADS_SINGLE = 0, AH_THREADS_MULTIPLE = 1, AH_THREADS_PROGRESS = 2
   integer, parameter, public :: AH_NO_COLOUR = -1, AH_LEVEL_NODE = 1, AH_LEVEL_PACKAGE = 2, AH_LEVEL_CACHE = 3
@@ -20,7 +20,7 @@ module allhands
   integer, parameter, public :: AH_MODE_MINE = 0, AH_MODE_NONE = 1, AH_MODE_ALL = 2
   integer, parameter, public :: AH_ORDER_FIXED = 0, AH_ORDER_ANY = 1
   integer, parameter, public :: AH_ROOT_HERE = -101, AH_ROOT_BYSTANDER = -102
-  integer, parameter, public :: AH_NO_NEIGHBOR = -2
+  integer, parameter, public :: AH_NO_NEIGHBOR = -2, AH_ANY = -103
   integer(c_int), bind(c, name="ah_fortran_in_place"), public :: AH_IN_PLACE
 
   type, bind(c), public :: ah_team
@@ -40,6 +40,17 @@ module allhands
   type, bind(c), public :: ah_op
     integer(c_int64_t) :: handle = 0
   end type
+  type, bind(c), public :: ah_received
+    integer(c_int) :: rank = AH_NO_NEIGHBOR, tag = 0
+    integer(c_size_t) :: count = 0
+  end type
+  ! What a sparse exchange has brought, until ah_take_arrivals: so many elements, in so many parcels.
+  type, bind(c), public :: ah_arrivals
+    integer(c_int64_t) :: count = 0
+    integer(c_int) :: parcels = 0
+    integer(c_int64_t) :: datatype = 0
+    type(c_ptr) :: list = c_null_ptr
+  end type
   ! A call that is given a request does not block, so the form needs setting only for AH_PERSISTENT.
   type, bind(c), public :: ah_options
     integer(c_int) :: form = AH_BLOCKING, entry_mode = AH_MODE_MINE, exit_mode = AH_MODE_MINE, order = AH_ORDER_FIXED
@@ -57,6 +68,8 @@ module allhands
   public :: ah_barrier, ah_bcast, ah_reduce, ah_allreduce, ah_gather, ah_gatherv, ah_scatter, ah_scatterv
   public :: ah_allgather, ah_allgatherv, ah_alltoall, ah_alltoallv, ah_reduce_scatter_block, ah_reduce_scatter
   public :: ah_scan, ah_exscan, ah_exact_sum, ah_exact_dot
+  public :: ah_send, ah_receive, ah_exchange, ah_probe, ah_try_probe, ah_cancel, ah_wait_any, ah_sparse_exchange
+  public :: ah_take_arrivals, ah_set_handler, ah_send_active, ah_reply, ah_flush_active, ah_poll
   public :: ah_window_create, ah_window_part, ah_window_free, ah_put, ah_put_signal, ah_get, ah_wait_signal
   public :: ah_test_signal, ah_flush, ah_flush_all, ah_fetch_add, ah_swap, ah_compare_swap
   public :: ah_put_strided, ah_put_signal_strided, ah_get_strided, ah_wait_any_signal, ah_test_any_signal
@@ -95,6 +108,7 @@ module allhands
   interface
     include 'collectives.inc'
     include 'neighbourhood.inc'
+    include 'messages.inc'
     include 'windows.inc'
     subroutine ah_team_duplicate(team, made, stat) bind(c, name="ah_fortran_team_duplicate")
       import
@@ -273,6 +287,7 @@ contains
   end subroutine
 
   include 'grids.inc'
+  include 'polling.inc'
 
   ! `combine` is c_funloc of a bind(c) function as allhands.h describes, on elements like `mold`.
   subroutine ah_op_create(combine, mold, commutes, made, context, stat)

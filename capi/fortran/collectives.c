@@ -6,11 +6,6 @@
 /* Only its address matters. */
 extern int ah_fortran_in_place;
 
-/* The module's ah_options. */
-struct options {
-    int form, entry_mode, exit_mode, order;
-};
-
 /* What a buffer holds: the vector or this rank's block; an equal block for each rank; blocks with their own counts. */
 enum holds { NOTHING, ONE, EQUAL, COUNTED };
 /* Which ranks have it. Those that face the root are all of an ordinary team, or an inter-team's other group. */
@@ -118,14 +113,7 @@ static bool is_in_place(const CFI_cdesc_t *array) { return array && array->base_
 static int prepare(struct call *call, ah_team team, const struct options *options, ah_request *request) {
     struct side *in = &call->in, *out = &call->out;
     int status, remote;
-    call->options = (ah_options)AH_OPTIONS(options ? options->form : AH_BLOCKING, request);
-    if (options) {
-        call->options.entry_mode = options->entry_mode;
-        call->options.exit_mode = options->exit_mode;
-        call->options.order = options->order;
-    }
-    if (request) *request = NULL;
-    if (request && call->options.form == AH_BLOCKING) call->options.form = AH_NONBLOCKING;
+    call->options = ah_fortran_options(options, request);
     if ((status = ah_team_rank(team, &call->rank)) || (status = ah_team_size(team, &call->ranks)) ||
         (status = ah_team_remote_size(team, &remote)))
         return status;

@@ -40,6 +40,18 @@ void ah_fortran_set_error_mode(const int *mode, int *stat) {
     ah_fortran_report(is_known ? AH_OK : ah_fortran_refuse("%d is not an AH_ERRORS_ mode", *mode), stat);
 }
 
+ah_options ah_fortran_options(const struct options *given, ah_request *request) {
+    ah_options options = AH_OPTIONS(given ? given->form : AH_BLOCKING, request);
+    if (given) {
+        options.entry_mode = given->entry_mode;
+        options.exit_mode = given->exit_mode;
+        options.order = given->order;
+    }
+    if (request) *request = NULL;
+    if (request && options.form == AH_BLOCKING) options.form = AH_NONBLOCKING;
+    return options;
+}
+
 ah_type ah_fortran_type(const CFI_cdesc_t *array) {
     CFI_type_t type = array->type;
     bool is_integer = type == CFI_type_int8_t || type == CFI_type_int16_t || type == CFI_type_int32_t ||

@@ -17,6 +17,14 @@ struct buffer {
     bool is_copy;
 };
 
+/* The module's ah_options. */
+struct options {
+    int form, entry_mode, exit_mode, order;
+};
+
+/* Either argument may be absent. A call that has a request does not block, and the request starts as null. */
+ah_options ah_fortran_options(const struct options *given, ah_request *request);
+
 int ah_fortran_refuse(const char *format, ...);
 
 /* Hands a status to the caller's `stat`. Without one, a failure ends the program. */

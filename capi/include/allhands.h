@@ -33,7 +33,8 @@ enum {
     AH_ERR_LOST = 6,        /* A rank died, gave up or cannot be reached. */
     AH_ERR_TIMEOUT = 7,     /* A call waited for longer than ALLHANDS_TIMEOUT. */
     AH_ERR_OPERATOR = 8,    /* A user's operator failed. */
-    AH_ERR_INTERNAL = 9     /* A fault in the library itself. End the program. */
+    AH_ERR_INTERNAL = 9,    /* A fault in the library itself. End the program. */
+    AH_ERR_DEADLOCK = 10    /* Ranks wait for each other's messages in a cycle. */
 };
 
 /* The message of this thread's last error, or "". It lasts until this thread's next error. */
@@ -211,7 +212,7 @@ enum {
     AH_ORDER_ANY = 1    /* Floating-point results may depend on the algorithm. */
 };
 
-/* The last argument of every collective, put and get. Null means a blocking call with the defaults. */
+/* The last argument of every collective, message, put and get. Null means a blocking call with the defaults. */
 typedef struct ah_options {
     size_t size;               /* sizeof(ah_options). Zero is the default of every other member. */
     ah_request *request;       /* Where a call that is not blocking puts its handle; otherwise null. */
@@ -226,13 +227,15 @@ typedef struct ah_options {
 #define AH_OPTIONS(form, request) \
     {sizeof(ah_options), (request), (form), AH_MODE_MINE, AH_MODE_MINE, AH_ORDER_FIXED, NULL, NULL}
 
-/* A null request counts as over: a non-blocking call that ends at once gives one. Waiting for or testing any request
- * advances them all. */
+/* A null request counts as over. Waiting for or testing any request advances them all. */
 
 /* Waits until the call is over. A non-blocking call's handle is then freed and set to null, even if it failed. */
 int ah_wait(ah_request *request);
 /* Does as ah_wait if the call is over, and sets `*is_over` to 1 or 0. */
 int ah_test(ah_request *request, int *is_over);
+/* Does as ah_wait to the first of the requests to be over, whatever their kinds, and sets `*index` to its place, even if it
+ * failed. It skips null requests, and persistent ones that have been waited for. If that is all, `*index` is `count`. */
+int ah_wait_any(ah_request *requests, size_t count, size_t *index);
 /* Starts a persistent call that is not running. Ranks may start theirs in different orders. */
 int ah_start(ah_request request);
 /* Waits for the call if it is running, frees the handle and sets it to null. */
@@ -347,6 +350,73 @@ int ah_neighbor_alltoall(ah_team team, const void *input, void *output, size_t c
 int ah_neighbor_alltoallv(ah_team team, const void *input, const size_t *input_counts,
                           const size_t *input_displacements, void *output, const size_t *output_counts,
                           const size_t *output_displacements, ah_type type, const ah_options *options);
+
+/* ---- Messages ----
+ *
+ * A message goes from one rank to another, of the other group on an inter-team, with a tag from 0 up. Messages of one
+ * pair and tag keep their order. It may be shorter than the buffer that receives it. One that is longer, or of another
+ * type, is an AH_ERR_MISMATCH; of types that are not built in, only the sizes are compared.
+ *
+ * The options give the form, and strides for the data that is sent (the input) and received (the output). With
+ * AH_NO_NEIGHBOR as its rank, a send or a receive does nothing. */
+
+/* As the rank or the tag of a receive or a probe. */
+enum { AH_ANY = -103 };
+
+/* What has arrived. If nothing has, because the receive was cancelled or from nobody, `rank` is AH_NO_NEIGHBOR. */
+typedef struct ah_received {
+    int rank, tag;
+    size_t count; /* In elements. */
+} ah_received;
+
+/* Is over when `data` is free again. That may be only once the message is being received. */
+int ah_send(ah_team team, const void *data, size_t count, ah_type type, int to, int tag, const ah_options *options);
+/* `received` may be null. It is filled by the wait or test that finds the call over, and must exist until then. */
+int ah_receive(ah_team team, void *data, size_t count, ah_type type, int from, int tag, ah_received *received,
+               const ah_options *options);
+/* A send and a receive that advance together, so that ranks which all call it cannot block each other. */
+int ah_exchange(ah_team team, const void *input, size_t input_count, int to, void *output, size_t output_count,
+                int from, ah_type type, int tag, ah_received *received, const ah_options *options);
+
+/* Describe the message that such a receive would get, and leave it there. The second does not wait for one. */
+int ah_probe(ah_team team, int from, int tag, ah_received *next);
+int ah_try_probe(ah_team team, int from, int tag, ah_received *next, int *has_come);
+
+/* Withdraws a receive that no message has matched, and sets `*is_cancelled`, which may be null, to 1 or 0. Any other
+ * call goes on. Either way, the request must still be waited for. */
+int ah_cancel(ah_request request, int *is_cancelled);
+
+/* Elements for a rank, or from one. */
+typedef struct ah_parcel {
+    const void *data;
+    size_t count;
+    int rank;
+} ah_parcel;
+
+/* A collective call, in which each rank sends any parcels to any ranks, and need not know who sends to it. `*arrived` is
+ * set to a list of `*arrivals` parcels in rank order, or to null if there are none. Their elements follow each other from
+ * an address that is a multiple of 64. They are the caller's to change, and one free(*arrived) frees them with the list. */
+int ah_sparse_exchange(ah_team team, const ah_parcel *parcels, size_t count, ah_type type, ah_parcel **arrived,
+                       size_t *arrivals);
+
+/* Runs for each active message, and returns 0; anything else is an AH_ERR_OPERATOR for both ranks. `data` is aligned
+ * to 16 bytes, and lasts until it returns. It must not throw, and of the library's functions it can call only ah_reply
+ * and ah_abort. */
+typedef int (*ah_handler_function)(int from, const void *data, size_t count, void *context);
+
+/* Sets this rank's handler with a number from 0 to 65535, for elements of `type`. It runs on this thread, inside any
+ * call that waits or tests, and in ah_poll. Unless `release` is null, it is called on `context` once the handler can run
+ * no more, which is at once if this call fails. */
+int ah_set_handler(ah_team team, int number, ah_type type, ah_handler_function function, void *context,
+                   void (*release)(void *context));
+/* Has a rank run one of its handlers on these elements. It returns when `data` is free again. */
+int ah_send_active(ah_team team, const void *data, size_t count, ah_type type, int to, int number);
+/* Inside a handler: does the same to the rank whose message it has. The handler of a reply cannot reply. */
+int ah_reply(const void *data, size_t count, ah_type type, int number);
+/* Waits until all the active messages that this rank has sent on the team, and their replies, have run. */
+int ah_flush_active(ah_team team);
+/* Runs the handlers of what has arrived, and waits for nothing. */
+int ah_poll(ah_team team);
 
 /* ---- Windows ----
  *

@@ -30,9 +30,15 @@ thread_local! {
 /// Runs the body of one of the header's functions, and returns its status.
 #[inline(always)]
 pub(crate) fn enter(body: impl FnOnce() -> Result<()>) -> c_int {
-    if objects::is_in_operator() {
-        return failed(Error::argument("an operator cannot call allhands"));
+    if objects::is_in_callback() {
+        return failed(Error::argument("an operator cannot call allhands, and a handler can call only ah_reply"));
     }
+    enter_from_callback(body)
+}
+
+/// The same for a function that touches neither a handle nor the engine.
+#[inline(always)]
+pub(crate) fn enter_from_callback(body: impl FnOnce() -> Result<()>) -> c_int {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => OK,
         Ok(Err(error)) => failed(error),
@@ -51,6 +57,7 @@ fn failed(error: Error) -> c_int {
         ErrorKind::Lost => 6,
         ErrorKind::Timeout => 7,
         ErrorKind::Operator => 8,
+        ErrorKind::Deadlock => 10,
         _ => INTERNAL,
     };
     report(status, &error.to_string(), error.peer())

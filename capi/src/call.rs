@@ -2,7 +2,7 @@
 
 use crate::arguments::{self, Growing, MAX_BUFFER_BYTES, array, constant, required, sized};
 use crate::handles::{self, Handle};
-use crate::objects::{Member, Request};
+use crate::objects::{Member, Request, Run};
 use crate::operators::{self, Element};
 use crate::strides;
 use allhands_coll::shape::{Collective, Holds, Mode, Order, Shape};
@@ -13,7 +13,7 @@ use allhands_engine::{Error, Result};
 use std::ffi::c_int;
 use std::ptr::null;
 
-const IN_PLACE: usize = 1;
+pub(crate) const IN_PLACE: usize = 1;
 pub(crate) const NO_STRIDES: [Handle; 2] = [Handle::NULL; 2];
 const ROOT_HERE: c_int = -101;
 const ROOT_OF_MY_GROUP: c_int = -102;
@@ -38,7 +38,7 @@ unsafe impl Growing for Options {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Form {
+pub(crate) enum Form {
     Blocking,
     Nonblocking,
     Persistent,
@@ -205,13 +205,27 @@ impl Options {
     /// # Safety
     /// As for [`Options::apply`].
     pub(crate) unsafe fn for_transfer<'a>(&self) -> Result<Option<&'a mut Handle>> {
+        // SAFETY: the caller's promise.
+        match unsafe { self.without_modes("a put or a get") }? {
+            Some((Form::Persistent, _)) => Err(Error::argument("a put or a get cannot be persistent")),
+            later => Ok(later.map(|(_, request)| request)),
+        }
+    }
+
+    /// As [`Options::apply`], for a call that is no collective.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub(crate) unsafe fn without_modes<'a>(&self, name: &str) -> Result<Option<(Form, &'a mut Handle)>> {
         let plain = Shape::new(Collective::Barrier);
         let mut shape = plain;
         // SAFETY: the caller's promise.
         match unsafe { self.apply(&mut shape) }? {
-            Some((Form::Persistent, _)) => Err(Error::argument("a put or a get cannot be persistent")),
-            _ if shape != plain => Err(Error::argument("a put or a get has no modes and no order; leave them zero")),
-            later => Ok(later.map(|(_, request)| request)),
+            _ if shape != plain => {
+                Err(Error::argument(format_args!("{name} has no modes and no order; leave them zero")))
+            }
+            later => Ok(later),
         }
     }
 
@@ -246,10 +260,10 @@ unsafe fn begin(team: &Team, call: &Call, form: Form, handle: &mut Handle) -> Re
     // SAFETY: the caller's promise.
     let request = unsafe {
         match form {
-            Form::Persistent => Some(Request::Persistent(team.persist(call, true)?, None.into())),
+            Form::Persistent => Some(Request::Persistent(team.persist(call, true)?, Run::Idle.into())),
             _ => team.start(call)?.map(|call_id| Request::Once(team.clone(), call_id)),
         }
     };
-    *handle = request.map_or(Handle::NULL, |request| Handle::new(request, Some(team.runtime())));
+    *handle = request.map_or(Handle::OVER, |request| Handle::new(request, Some(team.runtime())));
     Ok(())
 }

@@ -155,6 +155,9 @@ impl Ledger {
 
 impl Handle {
     pub(crate) const NULL: Self = Self(0);
+    /// The request of a call that was over at once. It needs no slot, and unlike a null one `ah_wait_any` reports it.
+    /// No other handle is so small, since serial numbers start at 1.
+    pub(crate) const OVER: Self = Self(SLOTS as u64 - 1);
 
     /// Enters an object, which belongs to `job` if it has one.
     pub(crate) fn new(object: impl Kind, job: Option<&Runtime>) -> Self {

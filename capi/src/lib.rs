@@ -5,6 +5,7 @@
 //! is not null points to as much as the header says.
 
 mod abort;
+mod active;
 mod arguments;
 mod boundary;
 mod buffers;
@@ -12,10 +13,12 @@ mod call;
 mod collectives;
 mod handles;
 mod job;
+mod messages;
 mod neighbourhood;
 mod objects;
 mod operators;
 mod requests;
+mod sparse;
 mod strides;
 mod teams;
 mod windows;

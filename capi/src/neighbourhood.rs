@@ -3,14 +3,12 @@
 use crate::arguments::{Out, array, required};
 use crate::boundary::enter;
 use crate::handles::Handle;
-use crate::objects::Member;
+use crate::objects::{Member, NO_NEIGHBOR};
 use crate::teams::make;
 use allhands_coll::placement::Neighbours;
 use allhands_engine::team::MAX_DEGREE;
 use allhands_engine::{Error, Result};
 use std::ffi::c_int;
-
-const NO_NEIGHBOR: c_int = -2;
 
 /// # Safety
 /// As for [`array`].

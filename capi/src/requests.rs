@@ -1,34 +1,50 @@
 //! Non-blocking and persistent calls, once they have a handle.
 
-use crate::arguments::{Out, required};
+use crate::arguments::{self, Out, required};
 use crate::boundary::enter;
 use crate::handles::Handle;
-use crate::objects::Request;
+use crate::objects::{MessageRequest, Received, Request, Run};
+use allhands_engine::any::{Running, wait_any};
 use allhands_engine::engine::CallId;
+use allhands_engine::message::MessageId;
 use allhands_engine::team::Team;
+use allhands_engine::window::{Pending, Window};
 use allhands_engine::{Error, Result};
 use std::ffi::c_int;
 use std::sync::{Mutex, MutexGuard};
 
-fn running(run: &Mutex<Option<CallId>>) -> Result<MutexGuard<'_, Option<CallId>>> {
+fn lock<Id>(run: &Mutex<Run<Id>>) -> Result<MutexGuard<'_, Run<Id>>> {
     run.try_lock().map_err(|_| Error::argument("another thread is using the request"))
+}
+
+/// The outcome of a run, if `look` finds it over.
+fn conclude<Id: Copy>(run: &Mutex<Run<Id>>, look: impl FnOnce(Id) -> Option<Result<()>>) -> Result<Option<Result<()>>> {
+    let mut run = lock(run)?;
+    let outcome = if let Run::Running(id) = *run { look(id) } else { Some(Ok(())) };
+    if outcome.is_some() {
+        *run = Run::Idle;
+    }
+    Ok(outcome)
 }
 
 /// Waits for a request's call or tests it, and returns its outcome if it is over.
 fn attend(handle: &mut Handle, waits: bool) -> Result<Option<Result<()>>> {
     let look = |team: &Team, call_id| if waits { Some(team.wait(call_id)) } else { team.test(call_id) };
-    if *handle == Handle::NULL {
+    if [Handle::NULL, Handle::OVER].contains(handle) {
+        *handle = Handle::NULL;
         return Ok(Some(Ok(())));
     }
     let (outcome, is_persistent) = handle.with(|request| match request {
         Request::Once(team, call_id) => Ok((look(team, *call_id), false)),
         Request::Transfer(window, pending) if waits => Ok((Some(window.wait(*pending)), false)),
         Request::Transfer(window, pending) => Ok((window.test(*pending), false)),
-        Request::Persistent(call, run) => {
-            let mut run = running(run)?;
-            let outcome = run.map_or(Some(Ok(())), |call_id| look(call.team(), call_id));
-            run.take_if(|_| outcome.is_some());
-            Ok((outcome, true))
+        Request::Persistent(call, run) => Ok((conclude(run, |call_id| look(call.team(), call_id))?, true)),
+        Request::Message(request) => {
+            let MessageRequest { team, again, run, received } = &**request;
+            let look = |id| if waits { Some(team.wait_message(id)) } else { team.test_message(id) };
+            // SAFETY: the header has `received` exist until the call is found over.
+            let outcome = conclude(run, |id| look(id).map(|outcome| unsafe { Received::fill(*received, outcome) }))?;
+            Ok((outcome, again.is_some()))
         }
     })?;
     if outcome.is_some() && !is_persistent {
@@ -59,22 +75,101 @@ extern "C" fn ah_test(request: Out<Handle>, is_over: Out<c_int>) -> c_int {
     })
 }
 
+/// A call that a request has started, apart from the request's handle.
+enum Started {
+    Call(Team, CallId),
+    Message(Team, MessageId),
+    Transfer(Window, Pending),
+}
+
+impl Started {
+    fn of(handle: Handle) -> Result<Run<Self>> {
+        match handle {
+            Handle::NULL => Ok(Run::Idle),
+            Handle::OVER => Ok(Run::Over),
+            _ => handle.with(|request| {
+                Ok(match request {
+                    Request::Once(team, call_id) => Run::Running(Self::Call(team.clone(), *call_id)),
+                    Request::Transfer(window, pending) => Run::Running(Self::Transfer(window.clone(), *pending)),
+                    Request::Persistent(call, run) => lock(run)?.map(|id| Self::Call(call.team().clone(), id)),
+                    Request::Message(it) => lock(&it.run)?.map(|id| Self::Message(it.team.clone(), id)),
+                })
+            }),
+        }
+    }
+
+    fn running(&self) -> Running<'_> {
+        match self {
+            Self::Call(team, call_id) => Running::Call(team, *call_id),
+            Self::Message(team, id) => Running::Message(team, *id),
+            Self::Transfer(window, pending) => Running::Transfer(window, *pending),
+        }
+    }
+}
+
+/// The index of a request that is over and has not been waited for, unless none is left.
+fn first_over(requests: &[Handle]) -> Result<Option<usize>> {
+    let mut started = Vec::new();
+    for (index, &handle) in requests.iter().enumerate() {
+        match Started::of(handle)? {
+            Run::Idle => {}
+            Run::Over => return Ok(Some(index)),
+            Run::Running(call) => started.push((index, call)),
+        }
+    }
+    let running: Vec<_> = started.iter().map(|(_, call)| call.running()).collect();
+    Ok(wait_any(&running).map(|position| started[position].0))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ah_wait_any(requests: *mut Handle, count: usize, index: Out<usize>) -> c_int {
+    enter(|| {
+        let index = required("index", index)?;
+        *index = count;
+        // SAFETY: the header's contract.
+        let Some(found) = first_over(unsafe { arguments::array("requests", requests, count) }?)? else { return Ok(()) };
+        *index = found;
+        // SAFETY: as above, and it is one of them.
+        wait(unsafe { &mut *requests.add(found) })?
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ah_cancel(request: Handle, is_cancelled: Out<c_int>) -> c_int {
+    enter(|| {
+        let mut unread = 0;
+        let is_cancelled = is_cancelled.unwrap_or(&mut unread);
+        *is_cancelled = 0;
+        if let Run::Running(Started::Message(team, id)) = Started::of(request)? {
+            *is_cancelled = team.cancel(id).into();
+        }
+        Ok(())
+    })
+}
+
+fn restart<Id>(run: &Mutex<Run<Id>>, start: impl FnOnce() -> Result<Option<Id>>) -> Result<()> {
+    let mut run = lock(run)?;
+    if let Run::Running(_) = *run {
+        return Err(Error::argument("the persistent call is running; wait for it before starting it again"));
+    }
+    *run = start()?.map_or(Run::Over, Run::Running);
+    Ok(())
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ah_start(request: Handle) -> c_int {
-    enter(|| {
-        request.with(|request| {
-            let Request::Persistent(call, run) = request else {
-                return Err(Error::argument("only a request made with AH_PERSISTENT can be started"));
-            };
-            let mut run = running(run)?;
-            if run.is_some() {
-                return Err(Error::argument("the persistent call is running; wait for it before starting it again"));
-            }
+    let refuse = || Err(Error::argument("only a request made with AH_PERSISTENT can be started"));
+    let start = |request: &Request| match request {
+        // SAFETY: the header's contract.
+        Request::Persistent(call, run) => restart(run, || unsafe { call.start() }),
+        Request::Message(request) => {
+            let MessageRequest { team, again: Some(message), run, received } = &**request else { return refuse() };
             // SAFETY: the header's contract.
-            *run = unsafe { call.start() }?;
-            Ok(())
-        })
-    })
+            restart(run, || unsafe { Received::fill(*received, Ok(None)).and_then(|()| team.start_message(message)) })
+        }
+        _ => refuse(),
+    };
+    enter(|| if request == Handle::OVER { refuse() } else { request.with(start) })
 }
 
 #[unsafe(no_mangle)]

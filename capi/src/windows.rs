@@ -92,9 +92,8 @@ unsafe fn transfer(
     let data = required("data", NonNull::new(data.cast_mut()).or((bytes == 0).then(NonNull::dangling)))?.as_ptr();
     let Some(request) = request else { return begin(data)?.map_or(Ok(()), |pending| window.wait(pending)) };
     handles::check_room()?;
-    if let Some(pending) = begin(data)? {
-        *request = Handle::new(Request::Transfer(window.clone(), pending), Some(window.team().runtime()));
-    }
+    let handle = |pending| Handle::new(Request::Transfer(window.clone(), pending), Some(window.team().runtime()));
+    *request = begin(data)?.map_or(Handle::OVER, handle);
     Ok(())
 }
 

@@ -53,7 +53,7 @@ impl Strides {
 
     /// The size of an element.
     #[inline]
-    pub(crate) fn element_bytes(&self) -> usize {
+    pub fn element_bytes(&self) -> usize {
         self.element_bytes
     }
 

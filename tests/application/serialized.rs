@@ -1,5 +1,5 @@
 use crate::{JOBS, assert_mentions};
-use allhands::{ErrorKind, simulate, simulate_on};
+use allhands::{Any, ErrorKind, simulate, simulate_on};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -21,6 +21,29 @@ fn values_of_any_shape_and_size_arrive() {
             assert_eq!(world.bcast_serde((rank == last).then_some(&mine), last)?, all[last]);
             assert_eq!(world.allgather_serde(&mine)?, all);
             assert_eq!(world.gather_serde(&mine, last)?, (rank == last).then_some(all));
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn values_go_from_rank_to_rank() {
+    for nodes in JOBS {
+        simulate_on(nodes, |world| {
+            let bad = PathBuf::from(OsString::from_vec(vec![0xff]));
+            if world.rank() > 0 {
+                world.send_serde(&value(world.rank()), 0, 1)?;
+                assert_mentions(world.send_serde(&bad, 0, 2).unwrap_err(), &["UTF-8"]);
+                return world.send_serde("borrowed", 0, 2);
+            }
+            for _ in 1..world.size() {
+                let (arrived, message) = world.receive_serde::<Value>(Any, 1)?;
+                assert_eq!(arrived, value(message.rank));
+            }
+            for rank in 1..world.size() {
+                assert_mentions(world.receive_serde::<PathBuf>(rank, 2).unwrap_err(), &["could not send"]);
+                assert_eq!(world.receive_serde::<String>(rank, Any)?.0, "borrowed");
+            }
             Ok(())
         });
     }

@@ -36,6 +36,7 @@ mod init;
 mod message;
 mod neighbourhood;
 mod persistent;
+mod recovery;
 mod registered;
 mod request;
 #[cfg(feature = "serde")]

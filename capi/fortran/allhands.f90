@@ -64,6 +64,7 @@ module allhands
   public :: ah_set_error_mode, ah_abort
   public :: ah_team_rank, ah_team_size, ah_team_remote_size, ah_team_set_name, ah_team_duplicate, ah_team_split
   public :: ah_team_split_by, ah_team_subset, ah_team_inter, ah_team_free, ah_op_create, ah_op_free
+  public :: ah_agree, ah_team_shrink
   public :: ah_wait, ah_test, ah_start, ah_request_free
   public :: ah_barrier, ah_bcast, ah_reduce, ah_allreduce, ah_gather, ah_gatherv, ah_scatter, ah_scatterv
   public :: ah_allgather, ah_allgatherv, ah_alltoall, ah_alltoallv, ah_reduce_scatter_block, ah_reduce_scatter
@@ -204,6 +205,18 @@ module allhands
       import
       type(c_ptr), value :: text
     end function
+    integer(c_int) function c_agree(team, succeeded, everywhere) bind(c, name="ah_fortran_agree")
+      import
+      type(ah_team), intent(in) :: team
+      integer(c_int), value :: succeeded
+      integer(c_int), intent(out) :: everywhere
+    end function
+    integer(c_int) function c_team_shrink(team, made, lost, count) bind(c, name="ah_fortran_team_shrink")
+      import
+      type(ah_team), intent(in) :: team
+      type(ah_team), intent(out) :: made
+      integer(c_int), intent(out) :: lost(*), count
+    end function
     integer(c_int) function c_test(request, is_over) bind(c, name="ah_fortran_test")
       import
       type(ah_request), intent(inout) :: request
@@ -256,6 +269,31 @@ contains
     type(ah_request), intent(in) :: request
     is_null_request = .not. c_associated(request%handle)
   end function
+
+  subroutine ah_agree(team, succeeded, everywhere, stat)
+    type(ah_team), intent(in) :: team
+    logical, intent(in) :: succeeded
+    logical, intent(out) :: everywhere
+    integer(c_int), optional, intent(out) :: stat
+    integer(c_int) :: flag
+    call report(c_agree(team, merge(1, 0, succeeded), flag), stat)
+    everywhere = flag /= 0
+  end subroutine
+
+  subroutine ah_team_shrink(team, made, lost, stat)
+    type(ah_team), intent(in) :: team
+    type(ah_team), intent(out) :: made
+    integer(c_int), allocatable, optional, intent(out) :: lost(:)
+    integer(c_int), optional, intent(out) :: stat
+    integer(c_int), allocatable :: room(:)
+    integer(c_int) :: own, others, count, ignored
+    ! A bad handle fails the shrink as well.
+    call ah_team_size(team, own, ignored)
+    call ah_team_remote_size(team, others, ignored)
+    allocate (room(merge(own + others, 0, ignored == AH_OK)))
+    call report(c_team_shrink(team, made, room, count), stat)
+    if (present(lost)) lost = room(:count)
+  end subroutine
 
   subroutine ah_test(request, is_over, stat)
     type(ah_request), intent(inout) :: request

@@ -69,6 +69,15 @@ void ah_fortran_team_inter(const ah_team *team, const CFI_cdesc_t *first, const 
 
 void ah_fortran_team_free(ah_team *team, int *stat) { ah_fortran_report(ah_team_free(team), stat); }
 
+int ah_fortran_agree(const ah_team *team, int succeeded, int *everywhere) {
+    return ah_agree(*team, succeeded, everywhere);
+}
+
+int ah_fortran_team_shrink(const ah_team *team, ah_team *made, int *lost, int *count) {
+    *count = 0;
+    return ah_team_shrink(*team, made, lost, count);
+}
+
 int ah_fortran_op_create(ah_op_function combine, void *const *context, int bytes, int commutes, ah_op *made) {
     return ah_op_create(combine, context ? *context : NULL, AH_BYTES(bytes), commutes, made);
 }

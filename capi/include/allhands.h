@@ -145,6 +145,19 @@ int ah_team_free(ah_team *team);
 /* The same without waiting. A mismatch that only freeing exposes is then returned by ah_finalize. */
 int ah_team_release(ah_team *team);
 
+/* ---- Going on after a failure ----
+ *
+ * Both calls block, and work on a team that has failed, however many more ranks die meanwhile. All survivors get the
+ * same results. A rank that is cut off, or does not come within ALLHANDS_TIMEOUT, is counted out of the job: if it is
+ * alive it gets an AH_ERR_LOST that names itself, and all its teams fail. */
+
+/* Sets `*everywhere` to 1 if every rank of the team took part and had `succeeded`, and otherwise to 0. */
+int ah_agree(ah_team team, int succeeded, int *everywhere);
+/* Makes a team of the survivors, in their present order. `lost` has room for as many ranks as `team` has, and gets the
+ * lost ones, ascending, as `team` numbers them. It and `lost_count` may be null. `team` fails if it has not yet, which
+ * ends the calls that others wait in. Freeing it, or any team with a lost rank, then succeeds at once. */
+int ah_team_shrink(ah_team team, ah_team *made, int *lost, int *lost_count);
+
 /* ---- Types and operators ---- */
 
 typedef int64_t ah_type;
@@ -421,8 +434,11 @@ int ah_poll(ah_team team);
 /* ---- Windows ----
  *
  * Each rank owns one part of a window. Offsets and lengths count bytes. A range outside the target's part is an
- * AH_ERR_ARGUMENT, which changes nothing; any other failure poisons the window, but not the team that made it. One
- * thread at a time uses a window.
+ * AH_ERR_ARGUMENT, which changes nothing; a mismatch or a timeout poisons the window, but not the team that made it.
+ * One thread at a time uses a window.
+ *
+ * When a rank is lost, the window keeps working among the living. What waits for that rank gives AH_ERR_LOST, and from
+ * then on so does every transfer or flush that names it. The signals that it had sent can still be taken.
  *
  * Towards one rank, a signal, a get and an atomic each follow all the puts that this rank started before them. Two puts
  * to one place need a flush between them. A get that races with a put yields a mix of old and new bytes. */

@@ -17,6 +17,7 @@ mod messages;
 mod neighbourhood;
 mod objects;
 mod operators;
+mod recovery;
 mod requests;
 mod sparse;
 mod strides;

@@ -60,6 +60,11 @@ impl Error {
         self
     }
 
+    /// The rank whose loss this is, if it is one.
+    pub(crate) fn lost_rank(&self) -> Option<allhands_transport::WorldRank> {
+        self.0.culprit.filter(|_| self.0.kind == ErrorKind::Lost).map(|rank| allhands_transport::WorldRank(rank as u32))
+    }
+
     /// Says where the failure happened.
     pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);

@@ -34,6 +34,8 @@ pub enum Purpose {
     Window,
     /// To move the data of a long message.
     Message,
+    /// To agree on whether a step has succeeded.
+    Agree,
     /// To end a sparse exchange.
     Sparse,
 }
@@ -112,7 +114,7 @@ impl Signature {
     /// Why the ranks meet, unless the signature is garbage.
     pub(crate) fn purpose(self) -> Option<Purpose> {
         use Purpose::*;
-        [Call, Persist, MakeTeam, Free, Window, Message, Sparse].get(self.field(PURPOSE)).copied()
+        [Call, Persist, MakeTeam, Free, Window, Message, Agree, Sparse].get(self.field(PURPOSE)).copied()
     }
 
     /// The collective, unless the signature is garbage.
@@ -128,6 +130,7 @@ impl fmt::Display for Signature {
         match self.purpose() {
             Some(Purpose::Persist) => formatter.write_str("persistent ")?,
             Some(Purpose::MakeTeam) => return formatter.write_str("a constructor of teams"),
+            Some(Purpose::Agree) => return formatter.write_str("agree"),
             Some(Purpose::Free) => return formatter.write_str("free"),
             Some(Purpose::Window) => return formatter.write_str("a collective on a window"),
             Some(Purpose::Message) => return write!(formatter, "a message of {} bytes", self.size),

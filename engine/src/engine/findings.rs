@@ -21,6 +21,8 @@ pub(super) struct Findings {
     pub(super) cause: Option<Cause>,
     /// Whether the channel has failed but the network may still touch its callers' buffers.
     pub(super) holds_buffers: bool,
+    /// Whether the program knows that it has failed, by an agreement, so that closing it is no error.
+    pub(super) is_excused: bool,
     pub(super) search: Option<Search>,
     /// The last call that each rank offered to report the stall of.
     pub(super) claims: BTreeMap<Rank, u64>,

@@ -57,7 +57,7 @@ impl Engine {
     /// Whether another channel can be opened.
     pub fn has_room(&mut self) -> bool {
         // A program whose calls never have to wait would otherwise never finish closing its teams.
-        if !self.listed.is_empty() {
+        if !self.listed.is_empty() || self.recovery_has_work() {
             self.progress(0);
         }
         self.devices.lanes.has_room()
@@ -137,6 +137,15 @@ impl Engine {
         Ok(child)
     }
 
+    /// Counts as a call of a team, so that a rank that makes another call there is found out. It moves no data.
+    pub(super) fn enter_without_moving(&mut self, id: ChannelId, purpose: Purpose) -> Result<()> {
+        let call = Call::new(Collective::Barrier);
+        let (plan, size) = self.plan(id, &call)?;
+        let channel = &mut self.channels[id.0];
+        channel.enter(&mut Run::new(&plan, &call, size, &channel.members.clone(), &mut self.marks)?, purpose);
+        Ok(())
+    }
+
     /// Starts the channel's last call, unless that has been done. `None` means that it is over.
     pub fn close(&mut self, id: ChannelId) -> Result<Option<CallId>> {
         self.channels[id.0].is_awaited = true;
@@ -146,12 +155,14 @@ impl Engine {
     fn begin_closing(&mut self, id: ChannelId) -> Result<Option<CallId>> {
         let channel = &self.channels[id.0];
         let started = match channel.phase {
+            _ if channel.watch.is_excused => Ok(None),
             Phase::Closing => Ok(Some(CallId(channel.entered.saturating_sub(1)))),
             Phase::Open if channel.is_lazy && channel.entered == 0 => Ok(None),
             Phase::Open => self.start_last_call(id),
         };
         self.channels[id.0].phase = Phase::Closing;
-        // Without its barrier nothing shows that the peers have read what it sent, so its lane must never be reused.
+        self.recovery.review_early();
+        // Without its barrier nothing shows that the peers have read what it sent, so its lane is not closed as usual.
         started.inspect_err(|error| self.poison(id.0, error.clone()))
     }
 
@@ -199,6 +210,7 @@ impl Engine {
             }
         }
         self.devices.lanes.mark_finalized();
+        self.recovery.review_early();
     }
 
     /// The first failure that no call has returned: that of a channel that was closing.
@@ -209,35 +221,43 @@ impl Engine {
 
     /// Whether any channel has failed.
     pub fn has_failed(&self) -> bool {
-        self.channels.iter().any(|(_, channel)| channel.failure.is_some())
+        self.has_failed
     }
 
     /// Frees a channel that has no call left, if no handle names it.
     #[inline]
     pub(super) fn remove_if_over(&mut self, index: usize) {
-        // A failed channel keeps its lanes for good: a peer may still write to them, or ask why it failed.
-        if !self.channels[index].is_held && self.channels[index].failure.is_none() {
-            self.remove(index);
+        match &self.channels[index] {
+            Channel { is_held: true, .. } => {}
+            Channel { failure: None, .. } => self.remove(index),
+            _ => self.remove_failed(index),
         }
     }
 
     #[inline(never)]
-    fn remove(&mut self, index: usize) {
+    pub(super) fn remove(&mut self, index: usize) {
         if let Err(error) = self.empty_mailboxes(ChannelId(index)) {
             self.unheard.get_or_insert(error);
         }
         let mut channel = self.channels.remove(index);
-        let id = channel.id();
+        let (id, has_failed) = (channel.id(), channel.failure.is_some());
         if let Some(mut history) = channel.far_history.take() {
             history.clear();
             self.spare_history = Some(history);
             self.far_channels.remove(&id);
-            self.devices.link().close(id);
+            if has_failed {
+                self.devices.link().retire_channel(id)
+            } else {
+                self.devices.link().close(id)
+            }
+            self.watch.forget(id);
         }
         match channel.entered {
+            _ if has_failed => self.devices.lanes.abandon(channel.executor.ports.lane),
             0 => self.devices.lanes.discard(channel.executor.ports.lane),
             _ => self.devices.lanes.close(channel.executor.ports.lane),
         }
+        self.recovery.note_freed(id, channel.watch.cause.filter(|_| has_failed));
         self.leave_group(channel.group);
         self.windows.reclaim(id, self.devices.lanes.node(), self.devices.link.as_mut());
     }
@@ -264,11 +284,12 @@ impl Engine {
         let error = self.announce(index, first, error);
         let channel = &mut self.channels[index];
         channel.executor.ports.lane.mark_failed();
-        if channel.phase == Phase::Closing && !channel.is_awaited && !channel.is_pair {
+        if channel.phase == Phase::Closing && !channel.is_awaited && !channel.is_pair && !channel.watch.is_excused {
             self.unheard.get_or_insert_with(|| error.clone());
         }
         channel.failure = Some((first, error));
         channel.queue.clear();
+        self.has_failed = true;
         self.release_buffers(false);
         self.record_progress(index);
     }
@@ -285,5 +306,6 @@ impl Engine {
         all.into_iter().for_each(|index| self.fail(index, error.clone()));
         self.fail_messages(error);
         self.release_buffers(true);
+        self.resign(error);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A call finds its plan in its team's group (`groups`). At its `start` it enters its `channel`'s hash and history, and
 //! the executor runs it as far as it can. What is left waits in the channel's queue for `progress`, and the `watch`
-//! looks into calls that do not move. Sends and receives are apart from all that, in `messages`.
+//! looks into calls that do not move. After a failure, `recovery` finds out who is left. Sends and receives are apart from all that, in `messages`.
 //!
 //! The engine never waits and takes no lock: `team` does those.
 
@@ -14,6 +14,7 @@ mod interim;
 mod lifecycle;
 mod messages;
 mod progress;
+mod recovery;
 mod report;
 mod standstill;
 mod start;
@@ -27,6 +28,7 @@ pub use crate::signature::{Purpose, mix};
 pub(crate) use activity::{Activity, Episode};
 pub use interim::{begin_interim_reports_with, print_interim_report};
 pub use messages::Begun;
+pub(crate) use recovery::vote;
 pub use report::Summary;
 pub(crate) use watch::Awaited;
 pub use watch::Pending;
@@ -105,7 +107,10 @@ pub struct Engine {
     turns_taken: u64,
     /// The first failure of a channel that no handle names any more.
     unheard: Option<Error>,
+    /// Whether any channel has ever failed.
+    has_failed: bool,
     watch: watch::Watch,
+    recovery: recovery::Recovery,
     recorder: Option<Box<report::Recorder>>,
     config: Config,
     rank: WorldRank,
@@ -141,7 +146,9 @@ impl Engine {
             fruitless: 0,
             turns_taken: 0,
             unheard: None,
+            has_failed: false,
             watch: watch::Watch::default(),
+            recovery: recovery::Recovery::default(),
             recorder: None,
             config,
             rank,

@@ -27,6 +27,9 @@ impl Engine {
     #[inline]
     pub fn progress(&mut self, spins: u32) -> bool {
         let mut moved = self.devices.link.is_some() && self.poll_network();
+        if self.recovery_has_work() {
+            moved |= self.attend_to_recovery();
+        }
         moved |= self.poll_messages(spins);
         let spins = if self.awaits_records() { 0 } else { spins };
         let awaited =

@@ -21,6 +21,8 @@ pub(super) struct Standstill {
     pub(super) mark: (u64, u64),
     start: Duration,
     last_look: Option<Duration>,
+    /// Whether the next look comes as soon as the first did.
+    is_hurried: bool,
     last_probe: Duration,
     last_question: Duration,
     /// The ranks that seemed gone at the last look.
@@ -74,9 +76,11 @@ impl Standstill {
             *self = Self::new(mark, clock);
         }
         let waited = clock - self.start;
+        let interval = if self.is_hurried { FIRST_LOOK } else { interval };
         if waited < self.last_look.map_or(FIRST_LOOK, |last| last + interval) {
             return None;
         }
+        self.is_hurried = false;
         let probes = waited >= self.last_probe + PATIENCE;
         let asks = probes && waited >= self.last_question + (waited / 4).clamp(PATIENCE, LONGEST_QUESTION_INTERVAL);
         if probes {
@@ -86,6 +90,11 @@ impl Standstill {
             self.last_question = waited;
         }
         Some(Look { waited, is_first: self.last_look.replace(waited).is_none(), probes, asks })
+    }
+
+    /// Brings the next look forward, because it is likely to find something.
+    pub(super) fn hurry(&mut self) {
+        self.is_hurried = true;
     }
 
     /// Those of the ranks' `losses` that the last look found too. Between the two, a rank's last messages can come in.

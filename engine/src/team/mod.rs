@@ -5,6 +5,7 @@ mod backoff;
 mod construct;
 mod messages;
 mod neighbourhood;
+mod recover;
 mod runtime;
 pub mod simulation;
 mod summary;

@@ -34,6 +34,7 @@ pub(crate) enum Action {
 /// A transfer that holds its caller's memory.
 pub(crate) struct Operation {
     pub(crate) number: u32,
+    pub(crate) rank: usize,
     pub(crate) action: Action,
     pub(crate) offset: usize,
     pub(crate) local: *mut u8,
@@ -56,6 +57,7 @@ impl Operation {
         let (local_gaps, remote_gaps) = (None, None);
         Self {
             number,
+            rank: 0,
             action,
             offset,
             local,
@@ -107,6 +109,8 @@ pub(crate) struct Peer {
     pub(crate) last_signal: Option<u64>,
     /// There is never a second unanswered question, so an absent peer's queues stay short.
     pub(crate) is_asked: bool,
+    /// Once set, nothing more is posted to it, and nothing that it sends is written to a caller's memory.
+    pub(crate) loss: Option<Error>,
 }
 
 impl Peer {
@@ -127,6 +131,8 @@ pub(crate) struct Exposed {
     pub(crate) has_nic_atomics: bool,
     /// The ranks with an operation queued or a fragment in flight.
     pub(crate) unsettled: BTreeSet<usize>,
+    /// The loss of a rank that was unsettled, until a flush has returned it.
+    pub(crate) unflushed: Option<Error>,
     /// The ranks of other nodes that may have a signal to take.
     pub(crate) signallers: BTreeSet<usize>,
     /// Once set, nothing more is posted, and nothing is written to a caller's memory by this rank's processor.
@@ -164,10 +170,22 @@ impl Traffic {
             |link: &mut Link| unsafe { link.register(part.mapping.start(), part.bytes, Access::RemoteAll, None) };
         let region = link.filter(|_| part.bytes > 0).map(register).transpose()?;
         let (region, remote) = region.map(|region| (region.id, region.remote)).unzip();
-        let (peers, has_nic_atomics, unsettled, signallers, failure) = Default::default();
+        let (peers, has_nic_atomics, unsettled, unflushed, signallers, failure) = Default::default();
         self.windows.insert(
             number,
-            Exposed { channel, part, extent, region, world, peers, has_nic_atomics, unsettled, signallers, failure },
+            Exposed {
+                channel,
+                part,
+                extent,
+                region,
+                world,
+                peers,
+                has_nic_atomics,
+                unsettled,
+                unflushed,
+                signallers,
+                failure,
+            },
         );
         Ok((number, remote.unwrap_or_default()))
     }
@@ -195,7 +213,12 @@ impl Traffic {
         self.windows.get_mut(&number).expect("a window outlives its handles")
     }
 
-    /// Frees the window, if any, of a channel that has closed well: every rank has flushed it, and is done with it.
+    /// Whether a channel's window, if it has one, has not failed.
+    pub(crate) fn is_sound(&self, channel: u64) -> Option<bool> {
+        self.windows.values().find(|window| window.channel == channel).map(|window| window.failure.is_none())
+    }
+
+    /// Frees the window, if any, of a channel that has closed: every living rank has flushed it, and is done with it.
     pub(crate) fn reclaim(&mut self, channel: u64, node: &Node, mut link: Option<&mut Link>) {
         let Some((&number, _)) = self.windows.iter().find(|(_, window)| window.channel == channel) else { return };
         let window = self.windows.remove(&number).expect("it was just found");
@@ -219,21 +242,36 @@ impl Traffic {
         }
     }
 
-    /// Ends a failed window's operations. On return nothing touches their callers' memory.
-    pub(crate) fn cancel(&mut self, link: &mut Link, number: u32, error: &Error) {
-        let window = self.window(number);
-        window.failure.get_or_insert_with(|| error.clone());
-        window.peers.iter_mut().for_each(|peer| peer.queue.clear());
-        let channel = window.channel;
-        self.queued.retain(|&(other, _)| other != number);
-        for (_, fragment) in self.fragments.iter().filter(|(_, fragment)| fragment.number == number) {
+    /// Ends a window's operations with a rank that is lost, or all if the window has failed. On return nothing touches
+    /// their callers' memory.
+    pub(crate) fn cancel(&mut self, link: Option<&mut Link>, number: u32, only: Option<usize>, error: &Error) {
+        let (window, is_meant) =
+            (self.window(number), |other, rank| other == number && only.is_none_or(|it| it == rank));
+        match only {
+            Some(rank) => {
+                window.peers[rank].loss.get_or_insert_with(|| error.clone());
+                window.peers[rank].queue.clear();
+                if window.unsettled.remove(&rank) {
+                    window.unflushed.get_or_insert_with(|| error.clone());
+                }
+            }
+            None => {
+                window.failure.get_or_insert_with(|| error.clone());
+                window.peers.iter_mut().for_each(|peer| peer.queue.clear());
+            }
+        }
+        let (Some(link), channel) = (link, window.channel) else { return };
+        self.queued.retain(|&(other, rank)| !is_meant(other, rank));
+        for (_, fragment) in self.fragments.iter().filter(|(_, fragment)| is_meant(fragment.number, fragment.rank)) {
             if matches!(fragment.carrier, Carrier::Lent) && self.holds(fragment.serial) {
                 link.network().take_back(loan(channel, fragment.peer), false);
             }
         }
-        link.network().end_loans(lender(channel));
+        if only.is_none() {
+            link.network().end_loans(lender(channel));
+        }
         self.operations.retain(|_, operation| {
-            let is_cancelled = operation.number == number;
+            let is_cancelled = is_meant(operation.number, operation.rank);
             operation.bounce.take_if(|_| is_cancelled).into_iter().for_each(|bounce| link.return_buffer(bounce));
             !is_cancelled
         });

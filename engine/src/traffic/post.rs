@@ -8,7 +8,7 @@
 
 use super::message::Message;
 use super::part::Atomic;
-use super::{Action, Carrier, Fragment, Operation, Traffic, loan};
+use super::{Action, Carrier, Exposed, Fragment, Operation, Traffic, loan};
 use crate::Result;
 use allhands_transport::link::wire::Signal;
 use allhands_transport::link::{Link, OTHER_TOKEN};
@@ -29,7 +29,7 @@ impl Traffic {
     pub(crate) unsafe fn submit(&mut self, link: &mut Link, rank: usize, operation: Operation) -> u64 {
         let (serial, number) = (self.next_serial, operation.number);
         self.next_serial += 1;
-        self.operations.insert(serial, operation);
+        self.operations.insert(serial, Operation { rank, ..operation });
         self.window(number).unsettled.insert(rank);
         self.window(number).peers[rank].queue.push_back(serial);
         if self.post_queue(link, number, rank) {
@@ -59,8 +59,10 @@ impl Traffic {
         };
         let outcome: Result<()> = post_all();
         let window = self.window(number);
-        window.failure = outcome.err();
-        !window.peers[rank].queue.is_empty()
+        // The operations for a lost rank stand still, until whoever waits for them finds the loss.
+        let is_lost = outcome.as_ref().is_err_and(|error| error.peer().is_some());
+        window.failure = outcome.err().filter(|_| !is_lost);
+        !is_lost && !window.peers[rank].queue.is_empty()
     }
 
     fn post_fragment(&mut self, link: &mut Link, number: u32, rank: usize) -> Result<Posted> {
@@ -173,8 +175,9 @@ impl Traffic {
     /// Ends a fragment. `reply` is the old value that a message brought.
     pub(crate) fn complete(&mut self, link: &mut Link, index: usize, reply: Option<u64>) {
         let fragment = self.fragments.remove(index);
-        // The caller of a failed window may have its memory back already.
-        if self.windows.get(&fragment.number).is_some_and(|window| window.failure.is_none()) {
+        // Otherwise the caller may have its memory back already.
+        let is_wanted = |window: &Exposed| window.failure.is_none() && window.peers[fragment.rank].loss.is_none();
+        if self.windows.get(&fragment.number).is_some_and(is_wanted) {
             self.settle(&fragment, reply);
         }
         if let Carrier::Bounce(bounce) = fragment.carrier {

@@ -93,8 +93,10 @@ fn offer(engine: &mut Engine, team: &Team, bytes: usize, element_bytes: usize) -
 
 fn map_mates(engine: &Engine, team: &Team, cards: &[Card], own: &Part) -> Result<Vec<Member>> {
     let (members, node) = (team.members(), engine.node());
-    let mut all: Vec<Member> =
-        cards.iter().map(|card| Member { bytes: card.bytes as usize, near: None, taken: 0.into() }).collect();
+    let mut all: Vec<Member> = cards
+        .iter()
+        .map(|card| Member { bytes: card.bytes as usize, near: None, taken: 0.into(), is_lost: false.into() })
+        .collect();
     let mates = members.placement.node_mates(members.rank);
     for (mate, &rank) in mates.iter().enumerate() {
         let (Card { extent, .. }, member) = (cards[rank as usize], &mut all[rank as usize]);

@@ -2,10 +2,11 @@
 //!
 //! Node mates map each other's parts, so their puts and gets are plain copies. The rest is `traffic`, which every wait
 //! advances. A window has a team of its own: its failures poison that team, and its memory is reclaimed when that team
-//! has closed, which shows that no rank can reach it any more.
+//! has closed, which shows that no rank can reach it any more. The `loss` of a rank ends only the dealings with that one.
 
 mod create;
 mod gaps;
+mod loss;
 mod registered;
 mod signals;
 mod transfer;
@@ -39,6 +40,8 @@ struct Member {
     near: Option<(Part, usize)>,
     /// How many of its signals have been waited for.
     taken: AtomicU64,
+    /// Whether a wait has found it lost.
+    is_lost: AtomicBool,
 }
 
 /// A handle on a window, for one thread at a time. When the last clone is dropped the window is flushed, and then
@@ -84,8 +87,8 @@ impl Window {
 
     /// Flushes, and waits until every rank has freed the window. The memory goes with the last handle.
     pub fn free(&self) -> Result<()> {
-        self.0.withdraw()?;
-        self.0.team.close()
+        let flushed = self.0.withdraw()?;
+        self.0.team.close().and(flushed)
     }
 }
 
@@ -103,7 +106,9 @@ impl Handle {
     fn locate(&self, verb: &str, rank: usize, offset: usize, bytes: usize) -> Result<Option<&Part>> {
         self.check_usable()?;
         let member = self.member(rank).map_err(|error| error.within(verb))?;
-        if offset.checked_add(bytes).is_none_or(|end| end > member.bytes) {
+        if member.is_lost.load(Relaxed) {
+            return Err(self.known_loss(rank));
+        } else if offset.checked_add(bytes).is_none_or(|end| end > member.bytes) {
             return Err(Error::argument(format_args!(
                 "{verb}: {bytes} bytes at byte {offset} do not fit rank {rank}'s part of the window, which has {} bytes",
                 member.bytes
@@ -143,12 +148,14 @@ impl Handle {
         self.team.runtime().with(|engine| engine.record_activity(self.team.channel(), episode, bytes, error));
     }
 
-    /// Ends this rank's use of the window, and lets ranks that wait for its signals find that out.
-    fn withdraw(&self) -> Result<()> {
-        self.flush(None)?;
+    /// Ends this rank's use of the window, and lets ranks that wait for its signals find that out. The inner result
+    /// says whether all its transfers found their targets alive.
+    fn withdraw(&self) -> Result<Result<()>> {
+        let flushed = self.flush(None);
+        self.check_usable()?;
         self.is_over.store(true, Relaxed);
         self.own.flags().mark_freed();
-        Ok(())
+        Ok(flushed)
     }
 }
 

@@ -12,7 +12,7 @@ impl Window {
     pub fn wait_signal(&self, from: Option<usize>) -> Result<usize> {
         let handle = &*self.0;
         handle.recorded(Activity::WaitSignal, from, 0, || {
-            handle.locate("wait for a signal", from.unwrap_or(0), 0, 0)?;
+            handle.check_sender("wait for a signal", from)?;
             // Mates that never stop signalling must not keep the ranks of other nodes from their turn.
             let polls = if from.is_none() && handle.spans_nodes { 0 } else { handle.team.runtime().spins() + 1 };
             let early = (0..polls).find_map(|_| handle.near_signaller(from)).map(|rank| handle.take_signal(rank));
@@ -22,12 +22,19 @@ impl Window {
 
     /// Advances everything once, and does as [`Window::wait_signal`] if such a signal has come.
     pub fn test_signal(&self, from: Option<usize>) -> Result<Option<usize>> {
-        self.0.locate("test for a signal", from.unwrap_or(0), 0, 0)?;
+        self.0.check_sender("test for a signal", from)?;
         self.0.test(Goal::Signal(from)).transpose()
     }
 }
 
 impl Handle {
+    /// One that is lost may still have signals to take.
+    #[inline]
+    fn check_sender(&self, verb: &str, from: Option<usize>) -> Result<()> {
+        self.check_usable()?;
+        self.member(from.unwrap_or(0)).map(drop).map_err(|error| error.within(verb))
+    }
+
     #[inline]
     fn has_near_signal(&self, from: usize) -> bool {
         let member = &self.members[from];
@@ -84,9 +91,11 @@ impl Handle {
         let Some(rank) = from else {
             let mut others = (0..self.members.len()).filter(|&rank| rank != members.rank as usize);
             let cause = "this rank waits for a signal from any rank, but no other rank has the window any more";
-            return others
-                .all(|rank| self.will_not_signal(engine, rank))
-                .then(|| Error::new(ErrorKind::Mismatch, cause));
+            if !others.all(|rank| self.members[rank].is_lost.load(Relaxed) || self.will_not_signal(engine, rank)) {
+                return None;
+            }
+            let loss = engine.traffic().0.window(self.number).peers.iter().find_map(|peer| peer.loss.clone());
+            return Some(loss.unwrap_or_else(|| Error::new(ErrorKind::Mismatch, cause)));
         };
         self.will_not_signal(engine, rank).then(|| {
             let peer = members.world_rank(rank as u32);

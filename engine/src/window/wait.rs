@@ -1,9 +1,9 @@
 //! Waiting on a window, and finding out why a wait cannot end.
 
 use super::{Handle, Pending, Window};
+use crate::Result;
 use crate::engine::{Activity, Awaited, Engine, Episode};
-use crate::{Error, Result};
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 use std::time::Instant;
 
@@ -68,11 +68,18 @@ impl Handle {
         loop {
             let unsettled = self.team.runtime().with(|engine| {
                 self.check_sound(engine)?;
-                let unsettled = &engine.traffic().0.window(self.number).unsettled;
-                Ok::<_, Error>(only.map_or(unsettled.first(), |rank| unsettled.get(&rank)).copied())
+                let window = engine.traffic().0.window(self.number);
+                let unsettled = only.map_or(window.unsettled.first(), |rank| window.unsettled.get(&rank)).copied();
+                if unsettled.is_some() {
+                    return Ok(unsettled);
+                }
+                let loss = only.and_then(|rank| window.peers[rank].loss.clone());
+                let unflushed = window.unflushed.take_if(|error| only.is_none() || loss.as_ref() == Some(error));
+                loss.or(unflushed).map_or(Ok(None), Err)
             })?;
             let Some(rank) = unsettled else { return Ok(()) };
-            self.wait(Goal::Flush(rank))?;
+            // The next turn finds whatever goes wrong, after the other ranks have been flushed.
+            _ = self.wait(Goal::Flush(rank));
         }
     }
 
@@ -81,12 +88,14 @@ impl Handle {
         if let Err(error) = self.check_sound(engine) {
             return Some(Err(error));
         }
+        let loss = goal.rank().and_then(|rank| engine.traffic().0.window(self.number).peers[rank].loss.clone());
         let rank = match goal {
             Goal::Signal(from) => self.take_any_that_came(engine, from),
+            _ if loss.is_some() => None,
             Goal::Transfer(Pending { rank, serial, .. }) => (!engine.traffic().0.holds(serial)).then_some(rank),
             Goal::Flush(rank) => (!engine.traffic().0.window(self.number).unsettled.contains(&rank)).then_some(rank),
         };
-        rank.map(Ok)
+        rank.map(Ok).or(loss.map(Err))
     }
 
     pub(super) fn wait(&self, goal: Goal) -> Result<usize> {
@@ -123,32 +132,13 @@ impl Handle {
         outcome
     }
 
-    /// Fails the window if the wait for `rank`, or for any, will never end.
+    /// The error of a wait for `rank`, or for any, that will never end.
     #[cold]
     fn look(&self, engine: &mut Engine, rank: Option<usize>, awaited: Awaited) -> Option<Result<usize>> {
         engine.watch(Instant::now());
         let error = (awaited == Awaited::Signal).then(|| self.lack_of_senders(engine, rank)).flatten();
         let rank = rank.map(|rank| rank as u32);
         let error = error.or_else(|| engine.look_at_wait(self.team.channel(), self.number, rank, awaited))?;
-        Some(Err(self.fail(engine, error)))
-    }
-
-    /// Returns the window's failure, if it has one, once nothing touches its callers' memory.
-    pub(super) fn check_sound(&self, engine: &mut Engine) -> Result<()> {
-        let failure = engine.failure(self.team.channel());
-        match failure.or_else(|| engine.traffic().0.window(self.number).failure.clone()) {
-            Some(error) => Err(self.fail(engine, error)),
-            None => Ok(()),
-        }
-    }
-
-    #[cold]
-    fn fail(&self, engine: &mut Engine, error: Error) -> Error {
-        self.is_over.store(true, Relaxed);
-        let error = engine.fail_team(self.team.channel(), error);
-        if let (traffic, Some(link)) = engine.traffic() {
-            traffic.cancel(link, self.number, &error);
-        }
-        error
+        Some(Err(self.suffer(engine, error)))
     }
 }

@@ -50,7 +50,7 @@ const LONGEST_GAP: Duration = Duration::from_secs(1);
 pub(super) struct Watch {
     last_round: Option<Instant>,
     /// The time that has been watched.
-    clock: Duration,
+    pub(super) clock: Duration,
     /// Unanswered questions by channel. There is never a second one, so an absent peer's queues stay short.
     asked: BTreeSet<(u64, WorldRank)>,
     news: poison::News,
@@ -62,6 +62,13 @@ pub(super) struct Watch {
     pub(super) is_threaded: bool,
     waits: waits::Waits,
     last_stall_report: Option<String>,
+}
+
+impl Watch {
+    /// Drops the questions about a channel that is gone.
+    pub(super) fn forget(&mut self, id: u64) {
+        self.asked.retain(|&(channel, _)| channel != id);
+    }
 }
 
 impl Channel {
@@ -101,6 +108,7 @@ impl Engine {
             }
         }
         self.follow_up_news();
+        self.watch_agreements(self.watch.clock);
         self.look_at_messages();
     }
 
@@ -138,6 +146,9 @@ impl Engine {
         if let Some((need, theirs)) = needs.iter().find_map(|need| Some((need, need.other_length()?))) {
             return self.fail_on_length(index, need, theirs);
         }
+        if let Some(error) = self.cause_that_holds_up(index, &needs) {
+            return self.poison(index, error);
+        }
         if let Some(loss) = self.confirmed_loss(index, oldest, &needs) {
             return self.fail(index, loss);
         }
@@ -145,6 +156,15 @@ impl Engine {
             self.probe_awaited(index, &needs, if look.asks { &subjects } else { &[] });
         }
         self.look_for_stall(index, &needs, look);
+    }
+
+    /// The cause of a later call's failure, once a node mate that an earlier call needs has given up because of it.
+    fn cause_that_holds_up(&mut self, index: usize, needs: &[Need]) -> Option<Error> {
+        let channel = &mut self.channels[index];
+        let error = channel.watch.cause.as_ref()?.error();
+        channel.standstill().hurry();
+        let mut mates = needs.iter().filter(|need| !channel.is_far(need.rank)).map(|it| channel.members.mate(it.rank));
+        mates.any(|mate| channel.executor.ports.lane.has_failed(mate as usize)).then_some(error)
     }
 
     /// Probes the ranks of other nodes that a call waits for, and asks them about the calls in `subjects`.
@@ -167,15 +187,21 @@ impl Engine {
         let ranks: BTreeSet<Rank> = absent.map(|(rank, _)| rank).chain(lacking).collect();
         let losses: Vec<(Rank, Error)> =
             ranks.into_iter().filter_map(|rank| Some((rank, self.loss(index, rank)?))).collect();
+        // A node mate has no last words on their way.
+        if losses.iter().any(|&(rank, _)| !self.channels[index].is_far(rank)) {
+            self.channels[index].standstill().hurry();
+        }
         let confirmed = self.channels[index].standstill().confirm(losses);
         // Where cutting off one peer cuts off all, the first to go is the cause.
         confirmed.min_by_key(|loss| self.watch.news.order_among_losses(loss.peer()))
     }
 
-    fn loss(&self, index: usize, rank: Rank) -> Option<Error> {
+    pub(super) fn loss(&self, index: usize, rank: Rank) -> Option<Error> {
         let channel = &self.channels[index];
         let peer = channel.world_rank(rank);
-        if channel.is_far(rank) {
+        if let Some(loss) = self.fenced_loss(peer) {
+            return Some(loss);
+        } else if channel.is_far(rank) {
             return self.devices.link.as_ref()?.loss(peer).map(Error::from);
         }
         let (lanes, lane, mate) =
@@ -193,6 +219,7 @@ impl Engine {
     /// Takes a control message, signal, token or loss that the link left to the layers above it.
     pub(super) fn hear(&mut self, event: Event) {
         match event {
+            Event::Control { peer, bytes } if self.intercept(peer, &bytes) => {}
             Event::Control { peer, bytes } if bytes.first().is_some_and(|&tag| tag < 0x80) => {
                 self.hear_message(peer, &bytes);
             }
@@ -203,7 +230,12 @@ impl Engine {
 
     fn hear_message(&mut self, peer: WorldRank, bytes: &[u8]) {
         match Message::decode(bytes) {
-            Some(Message::Question(question)) => self.answer(peer, &question),
+            Some(Message::Question(question)) => {
+                if let Some(cause) = self.recovery.former_cause(question.channel).cloned() {
+                    self.send(peer, &Message::Notice { channel: question.channel, cause });
+                }
+                self.answer(peer, &question);
+            }
             Some(Message::Answer(answer)) => self.take_answer(peer, answer),
             Some(Message::Notice { channel, cause }) => self.take_notice(peer, channel, cause),
             Some(Message::Receipt { channel }) => self.take_receipt(peer, channel),
@@ -229,7 +261,7 @@ impl Engine {
         }
     }
 
-    fn probe(&mut self, peer: WorldRank) {
+    pub(super) fn probe(&mut self, peer: WorldRank) {
         _ = self.devices.link().network().probe(peer);
     }
 }

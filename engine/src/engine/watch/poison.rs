@@ -18,6 +18,8 @@ use std::time::Duration;
 const NEIGHBOURHOOD: u32 = 16;
 /// How long failed calls wait for receipts.
 const HOLD: Duration = Duration::from_millis(400);
+/// How long they wait, after a death, for a living peer that could otherwise only be cut off, and so be lost too.
+const HOLD_FOR_THE_LIVING: Duration = Duration::from_secs(30);
 /// How long a rank that leaves the job waits for them.
 const LINGER: Duration = Duration::from_secs(3);
 /// The most causes that are kept for channels which this rank has not opened.
@@ -63,6 +65,7 @@ impl Engine {
         let known = known.filter(|_| error.kind() == ErrorKind::Lost && error.peer().is_some());
         let error = known.map_or(error, Cause::error);
         self.learn(index, Cause::new(first, &error, self.rank), None);
+        self.devices.link.iter_mut().for_each(|link| link.stop(self.channels[index].id()));
         self.channels[index].watch.holds_buffers = true;
         self.watch.news.holding.push((index, None));
         error
@@ -115,7 +118,7 @@ impl Engine {
         self.send(peer, &Message::Receipt { channel: id });
         if let Some((index, _)) = self.locate(id, peer) {
             self.learn(index, cause, Some(peer));
-        } else if self.watch.news.early.len() < MAX_EARLY_CAUSES {
+        } else if self.watch.news.early.len() < MAX_EARLY_CAUSES && self.recovery.former_cause(id).is_none() {
             self.watch.news.early.entry(id).or_insert(cause);
         }
         self.take_receipt(peer, id);
@@ -126,7 +129,7 @@ impl Engine {
         self.release_buffers(false);
     }
 
-    pub(super) fn hear_loss(&mut self, peer: WorldRank) {
+    pub(in crate::engine) fn hear_loss(&mut self, peer: WorldRank) {
         let news = &mut self.watch.news;
         let order = news.losses.len();
         news.losses.entry(peer).or_insert(order);
@@ -138,9 +141,14 @@ impl Engine {
     pub(super) fn follow_up_news(&mut self) {
         let (news, clock) = (&mut self.watch.news, self.watch.clock);
         news.holding.iter_mut().for_each(|(_, since)| _ = since.get_or_insert(clock));
-        if !news.unconfirmed.is_empty() && news.last_probe.is_none_or(|last| clock >= last + PATIENCE) {
+        if !(news.unconfirmed.is_empty() && news.holding.is_empty())
+            && news.last_probe.is_none_or(|last| clock >= last + PATIENCE)
+        {
             news.last_probe = Some(clock);
-            let peers: BTreeSet<WorldRank> = news.unconfirmed.iter().map(|&(_, peer)| peer).collect();
+            let mut peers: BTreeSet<WorldRank> = news.unconfirmed.iter().map(|&(_, peer)| peer).collect();
+            for (link, &(index, _)) in self.devices.link.iter().cycle().zip(&news.holding) {
+                peers.extend(link.holders(self.channels[index].id()));
+            }
             peers.into_iter().for_each(|peer| self.probe(peer));
         }
         self.release_buffers(false);
@@ -150,8 +158,17 @@ impl Engine {
     pub(in crate::engine) fn release_buffers(&mut self, all: bool) {
         for (index, since) in std::mem::take(&mut self.watch.news.holding) {
             let channel = &mut self.channels[index];
-            let is_overdue = since.is_some_and(|since| self.watch.clock >= since + HOLD);
-            if all || is_overdue || self.watch.news.is_confirmed(channel.id()) {
+            let has_lasted = |hold| since.is_some_and(|since| self.watch.clock >= since + hold);
+            let holder = self.devices.link.as_ref().filter(|link| !link.holders(channel.id()).is_empty());
+            let is_death = channel.failure.as_ref().is_some_and(|(_, error)| error.kind() == ErrorKind::Lost);
+            let is_over = match holder {
+                // A network that registers cheaply takes a buffer back without cutting anybody off.
+                Some(link) if is_death && !link.limits().cheap_registration => {
+                    has_lasted(HOLD_FOR_THE_LIVING.min(self.config.timeout.unwrap_or(Duration::MAX)))
+                }
+                _ => has_lasted(HOLD) || holder.is_none() && self.watch.news.is_confirmed(channel.id()),
+            };
+            if all || is_over {
                 self.devices.link.iter_mut().for_each(|link| link.abandon(channel.id()));
                 channel.watch.holds_buffers = false;
                 channel.executor.drop_workspace();
@@ -168,7 +185,8 @@ impl Engine {
 
     /// Whether this rank may leave: its neighbours have heard of its failures, or have had their time to.
     pub fn may_leave(&mut self) -> bool {
+        let is_ignored = self.is_counted_out();
         let (news, clock) = (&mut self.watch.news, self.watch.clock);
-        news.unconfirmed.is_empty() || clock >= *news.lingers_since.get_or_insert(clock) + LINGER
+        is_ignored || news.unconfirmed.is_empty() || clock >= *news.lingers_since.get_or_insert(clock) + LINGER
     }
 }

@@ -106,7 +106,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn report_stall(&mut self, report: String) {
+    pub(in crate::engine) fn report_stall(&mut self, report: String) {
         // A closed stderr is no reason to fail a call.
         _ = std::io::stderr().write_all(report.as_bytes());
         self.watch.last_stall_report = Some(report);

@@ -57,12 +57,19 @@ impl Engine {
         let look = standstill.look(mark, clock, LOOK_INTERVAL)?;
 
         self.gather_cause(id.0);
-        let troubles = match &self.channels[id.0].watch.cause {
-            Some(cause) => vec![(key, cause.error())],
-            None => ranks.clone().filter_map(|rank| Some((rank, self.loss(id.0, rank)?))).collect(),
+        let peers = &self.windows.window(number).peers;
+        let ranks: Vec<Rank> = ranks.filter(|&rank| peers[rank as usize].loss.is_none()).collect();
+        let troubles = match self.channels[id.0].watch.cause.as_ref().map(Cause::error) {
+            Some(error) if error.lost_rank().is_none() => vec![(key, error)],
+            cause => {
+                let members = &self.channels[id.0].members;
+                let told = |rank| cause.clone().filter(|it| it.lost_rank() == Some(members.world_rank(rank)));
+                let others = ranks.iter().copied().filter(|&rank| rank != members.rank);
+                others.filter_map(|rank| Some((rank, self.loss(id.0, rank).or_else(|| told(rank))?))).collect()
+            }
         };
         if look.probes {
-            let far = ranks.filter(|&rank| self.channels[id.0].is_far(rank)).collect::<Vec<_>>();
+            let far = ranks.into_iter().filter(|&rank| self.channels[id.0].is_far(rank)).collect::<Vec<_>>();
             self.disturb(id, number, &far, look, awaited);
         }
         let channel = &mut self.channels[id.0];

@@ -1,7 +1,7 @@
 /* Times collectives as applications call them, as pairs.h describes. Each habit checks its result on every call.
  *
  * Usage: habits PAIRS [NAME...]
- * A name may be a prefix. The halo_ habits run only when named: they are the MPI's own work, and show what the layer
+ * A name may be a prefix. halo_messages runs only when named: it is the MPI's own work, and shows what the layer
  * costs it.
  *
  * collbench repeats one call. Programs do not: their counts change, their buffers move, their types have gaps, their
@@ -181,7 +181,7 @@ static void set_up(void) {
 static int chosen(const char *name, int argc, char **argv) {
     for (int i = 2; i < argc; i++)
         if (!strncmp(argv[i], name, strlen(argv[i]))) return 1;
-    return argc == 2 && strncmp(name, "halo_", 5);
+    return argc == 2 && strcmp(name, "halo_messages");
 }
 
 int main(int argc, char **argv) {

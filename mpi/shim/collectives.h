@@ -44,12 +44,11 @@
     X(Reduce_scatter, reduce_scatter, REDUCE_SCATTER, LIKE_REDUCE_SCATTER)           \
     X(Scan, scan, SCAN, LIKE_ALLREDUCE)                                              \
     X(Exscan, exscan, EXSCAN, LIKE_ALLREDUCE)                                        \
-    /* These are here only to be counted as passed on. */                            \
-    X(Neighbor_allgather, neighbor_allgather, NEIGHBOURHOOD, LIKE_ALLGATHER)         \
-    X(Neighbor_allgatherv, neighbor_allgatherv, NEIGHBOURHOOD, LIKE_ALLGATHERV)      \
-    X(Neighbor_alltoall, neighbor_alltoall, NEIGHBOURHOOD, LIKE_ALLGATHER)           \
-    X(Neighbor_alltoallv, neighbor_alltoallv, NEIGHBOURHOOD, LIKE_ALLTOALLV)         \
-    X(Neighbor_alltoallw, neighbor_alltoallw, NEIGHBOURHOOD, LIKE_NEIGHBOR_ALLTOALLW)
+    X(Neighbor_allgather, neighbor_allgather, NEIGHBOR_ALLGATHER, LIKE_ALLGATHER)    \
+    X(Neighbor_allgatherv, neighbor_allgatherv, NEIGHBOR_ALLGATHERV, LIKE_ALLGATHERV) \
+    X(Neighbor_alltoall, neighbor_alltoall, NEIGHBOR_ALLTOALL, LIKE_ALLGATHER)       \
+    X(Neighbor_alltoallv, neighbor_alltoallv, NEIGHBOR_ALLTOALLV, LIKE_ALLTOALLV)    \
+    X(Neighbor_alltoallw, neighbor_alltoallw, NEIGHBOR_ALLTOALLW, LIKE_NEIGHBOR_ALLTOALLW)
 
 /* Open MPI 5 has the persistent collectives although it reports MPI 3.1. Open MPI 4 has them as an extension. */
 #if MPI_VERSION >= 4 || (defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5)

@@ -37,6 +37,7 @@ static bool is_predefined(MPI_Comm comm) { return comm == MPI_COMM_WORLD || comm
     }
 #define COPY(name, ...) CONSTRUCTOR(name, comm, DUPLICATE, __VA_ARGS__)
 #define CHILD(name, ...) CONSTRUCTOR(name, comm, REGROUPED, __VA_ARGS__)
+#define GRAPH_OF_LISTS(name, ...) CONSTRUCTOR(name, comm, LISTED_GRAPH, __VA_ARGS__)
 /* For a call that is not collective over one communicator. */
 #define ROOT(name, ...) CONSTRUCTOR(name, MPI_COMM_NULL, REGROUPED, __VA_ARGS__)
 
@@ -49,13 +50,14 @@ CHILD(Intercomm_merge, (MPI_Comm comm, int is_high, MPI_Comm *made), (comm, is_h
 CHILD(Cart_create, (MPI_Comm comm, int axes, const int sizes[], const int periods[], int reorders, MPI_Comm *made),
       (comm, axes, sizes, periods, reorders, made))
 CHILD(Cart_sub, (MPI_Comm comm, const int kept[], MPI_Comm *made), (comm, kept, made))
-CHILD(Graph_create, (MPI_Comm comm, int nodes, const int index[], const int edges[], int reorders, MPI_Comm *made),
+GRAPH_OF_LISTS(Graph_create,
+      (MPI_Comm comm, int nodes, const int index[], const int edges[], int reorders, MPI_Comm *made),
       (comm, nodes, index, edges, reorders, made))
 CHILD(Dist_graph_create,
       (MPI_Comm comm, int nodes, const int sources[], const int degrees[], const int targets[], const int weights[],
        MPI_Info info, int reorders, MPI_Comm *made),
       (comm, nodes, sources, degrees, targets, weights, info, reorders, made))
-CHILD(Dist_graph_create_adjacent,
+GRAPH_OF_LISTS(Dist_graph_create_adjacent,
       (MPI_Comm comm, int in, const int sources[], const int in_weights[], int out, const int targets[],
        const int out_weights[], MPI_Info info, int reorders, MPI_Comm *made),
       (comm, in, sources, in_weights, out, targets, out_weights, info, reorders, made))
@@ -134,6 +136,36 @@ int host_maximum(handle comm, uint64_t values[2]) {
         for (int i = 0; i < 2; i++) values[i] = theirs[i] > values[i] ? theirs[i] : values[i];
     }
     return MPI_SUCCESS;
+}
+
+int host_sum(handle comm, uint64_t values[2]) {
+    uint64_t mine[2] = {values[0], values[1]};
+    return PMPI_Allreduce(mine, values, 2, MPI_UINT64_T, MPI_SUM, (MPI_Comm)comm);
+}
+
+struct topology host_topology(handle comm) {
+    int kind = MPI_UNDEFINED, first = 0, second = 0;
+    PMPI_Topo_test((MPI_Comm)comm, &kind);
+    if (kind == MPI_CART) PMPI_Cartdim_get((MPI_Comm)comm, &first);
+    else if (kind == MPI_GRAPH) PMPI_Graph_neighbors_count((MPI_Comm)comm, host_groups(comm).rank, &first);
+    else if (kind == MPI_DIST_GRAPH) PMPI_Dist_graph_neighbors_count((MPI_Comm)comm, &first, &second, &(int){0});
+    else return (struct topology){NO_TOPOLOGY, {0, 0}};
+    return (struct topology){kind == MPI_CART ? GRID : GRAPH, {first, kind == MPI_DIST_GRAPH ? second : first}};
+}
+
+void host_topology_lists(handle comm, int *first, int *second, int *spare) {
+    struct topology topology = host_topology(comm);
+    int kind, in = topology.lengths[0], out = topology.lengths[1];
+    if (in + out == 0) return;
+    PMPI_Topo_test((MPI_Comm)comm, &kind);
+    if (kind == MPI_CART) {
+        PMPI_Cart_get((MPI_Comm)comm, in, first, second, spare);
+    } else if (kind == MPI_GRAPH) {
+        PMPI_Graph_neighbors((MPI_Comm)comm, host_groups(comm).rank, in, first);
+        memcpy(second, first, in * sizeof *first);
+    } else {
+        PMPI_Dist_graph_neighbors((MPI_Comm)comm, in, first, spare, out, second, spare + in);
+    }
 }
 
 bool host_world_ranks(handle comm, bool is_remote, int *ranks) {

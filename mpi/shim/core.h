@@ -16,7 +16,8 @@ typedef uintptr_t handle;
 /* The first sixteen are in the order of the engine's Collective. */
 enum collective {
     BARRIER, BCAST, REDUCE, ALLREDUCE, GATHER, GATHERV, SCATTER, SCATTERV, ALLGATHER, ALLGATHERV, ALLTOALL, ALLTOALLV,
-    REDUCE_SCATTER_BLOCK, REDUCE_SCATTER, SCAN, EXSCAN, ALLTOALLW, NEIGHBOURHOOD
+    REDUCE_SCATTER_BLOCK, REDUCE_SCATTER, SCAN, EXSCAN, ALLTOALLW,
+    NEIGHBOR_ALLGATHER, NEIGHBOR_ALLGATHERV, NEIGHBOR_ALLTOALL, NEIGHBOR_ALLTOALLV, NEIGHBOR_ALLTOALLW
 };
 
 /* Arguments in ../src/arguments.rs. */
@@ -79,7 +80,7 @@ void core_abort(void);
 void core_define_function(handle op, const struct function *function);
 
 /* Origin in ../src/registry.rs. */
-enum origin { REGROUPED, DUPLICATE, UNFINISHED_DUPLICATE };
+enum origin { REGROUPED, DUPLICATE, UNFINISHED_DUPLICATE, LISTED_GRAPH };
 /* Takes what a constructor made, even if that is null. The call was collective over the parent, unless that is null. */
 void core_record(handle comm, handle parent, enum origin origin);
 void core_forget(handle comm);
@@ -92,7 +93,14 @@ void host_poke(void);
 int host_allgather(const void *mine, int bytes, void *all);
 /* Replaces each value by its maximum over all ranks, those of both groups of an intercommunicator. */
 int host_maximum(handle comm, uint64_t values[2]);
+/* Replaces each value by its wrapping sum over an intracommunicator. */
+int host_sum(handle comm, uint64_t values[2]);
 struct groups host_groups(handle comm);
+/* Topology in ../src/topology.rs. A grid gives its number of axes as both lengths. */
+struct topology { enum { NO_TOPOLOGY, GRID, GRAPH } kind; int lengths[2]; };
+struct topology host_topology(handle comm);
+/* Fills in a grid's sizes and periods, or a graph's sources and destinations. `spare` has room for both lengths. */
+void host_topology_lists(handle comm, int *first, int *second, int *spare);
 /* False if a process is not in the world. */
 bool host_world_ranks(handle comm, bool is_remote, int *ranks);
 /* Returns the length, with no terminator. */

@@ -140,6 +140,7 @@ ROUTINE(mpi_abort, (MPI_Fint *comm, MPI_Fint *status, MPI_Fint *error), code = M
             if (code == MPI_SUCCESS) core_record((handle)PMPI_Comm_f2c(*made), (handle)parent, origin);)
 #define COPY(name, BETWEEN) CONSTRUCTOR(name, PMPI_Comm_f2c(*comm), DUPLICATE, BETWEEN)
 #define CHILD(name, BETWEEN) CONSTRUCTOR(name, PMPI_Comm_f2c(*comm), REGROUPED, BETWEEN)
+#define GRAPH_OF_LISTS(name, BETWEEN) CONSTRUCTOR(name, PMPI_Comm_f2c(*comm), LISTED_GRAPH, BETWEEN)
 #define ROOT(name, BETWEEN) CONSTRUCTOR(name, MPI_COMM_NULL, REGROUPED, BETWEEN)
 
 COPY(mpi_comm_dup, BETWEEN_0)
@@ -152,9 +153,9 @@ ROOT(mpi_intercomm_create, BETWEEN_4)
 CHILD(mpi_intercomm_merge, BETWEEN_1)
 CHILD(mpi_cart_create, BETWEEN_4)
 CHILD(mpi_cart_sub, BETWEEN_1)
-CHILD(mpi_graph_create, BETWEEN_4)
+GRAPH_OF_LISTS(mpi_graph_create, BETWEEN_4)
 CHILD(mpi_dist_graph_create, BETWEEN_7)
-CHILD(mpi_dist_graph_create_adjacent, BETWEEN_8)
+GRAPH_OF_LISTS(mpi_dist_graph_create_adjacent, BETWEEN_8)
 
 #define BEGIN_COPY(call)                     \
     MPI_Comm copy = MPI_COMM_NULL;           \

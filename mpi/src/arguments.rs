@@ -2,20 +2,33 @@
 
 use crate::host::{Class, Handle};
 pub(crate) use crate::operation::Form;
+use crate::operation::Operation;
 use crate::report::Refusal;
 use allhands_coll::shape::Collective;
 use allhands_engine::Error;
 use std::ffi::{c_int, c_void};
 
-/// The numbers below this are those of [`Collective`].
-pub(crate) const ALLTOALLW: usize = 16;
-/// All the neighbourhood collectives.
-pub(crate) const NEIGHBOURHOOD: usize = 17;
+/// The numbers below this are those of [`Collective`]. The neighbourhood collectives follow it, in their order.
+const ALLTOALLW: usize = 16;
+const NEIGHBOR_ALLTOALLW: usize = 21;
+/// How many numbers `enum collective` has in the shim.
+pub(crate) const NUMBERS: usize = NEIGHBOR_ALLTOALLW + 1;
 
-/// What the engine runs for a number below [`NEIGHBOURHOOD`].
+/// What the engine runs for a number.
 #[inline(always)]
 pub(crate) fn collective(number: usize) -> Collective {
-    if number == ALLTOALLW { Collective::Alltoallv } else { Collective::ALL[number] }
+    match number {
+        ..ALLTOALLW => Collective::ALL[number],
+        ALLTOALLW => Collective::Alltoallv,
+        NEIGHBOR_ALLTOALLW => Collective::NeighborAlltoallv,
+        _ => Collective::NEIGHBOURHOOD[number - ALLTOALLW - 1],
+    }
+}
+
+/// Whether each block has a datatype of its own, and displacements are in bytes.
+#[inline(always)]
+pub(crate) fn is_alltoallw(number: usize) -> bool {
+    matches!(number, ALLTOALLW | NEIGHBOR_ALLTOALLW)
 }
 
 /// The arguments that describe one buffer. A reduction's count and type are with the receive buffer.
@@ -57,7 +70,7 @@ impl Name {
     #[cold]
     pub(crate) fn explain(self, refusal: Refusal) -> Refusal {
         let Refusal::Fail(class, error) = refusal else { return refusal };
-        let base = Collective::ALL.get(usize::from(self.number)).map_or("alltoallw", |collective| collective.name());
+        let base = Operation::from_number(self.number).name();
         let (initial, rest) = if self.form == Form::NonBlocking { ("i", base) } else { base.split_at(1) };
         let init = if self.form == Form::Persistent { "_init" } else { "" };
         let large = if self.is_large { "_c" } else { "" };
@@ -81,17 +94,23 @@ impl Arguments {
         Name { number: self.collective, form, is_large: self.is_large }
     }
 
-    /// The collective, unless it is a neighbourhood one.
-    pub(crate) fn collective(&self) -> Option<Collective> {
-        (self.number() != NEIGHBOURHOOD).then(|| collective(self.number()))
+    /// Reads an array of displacements. Those of `MPI_Neighbor_alltoallw` are addresses in every form.
+    ///
+    /// # Safety
+    /// As for [`Arguments::entry`].
+    #[inline(always)]
+    pub(crate) unsafe fn displacement(&self, array: *const c_void, index: usize) -> isize {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.number() == NEIGHBOR_ALLTOALLW {
+                *array.cast::<isize>().add(index)
+            } else {
+                self.entry(array, index) as isize
+            }
+        }
     }
 
-    /// Whether each block has a datatype of its own, and displacements are in bytes.
-    pub(crate) fn is_alltoallw(&self) -> bool {
-        self.number() == ALLTOALLW
-    }
-
-    /// Reads an array of counts or displacements.
+    /// Reads an array of counts.
     ///
     /// # Safety
     /// `array` is one of this call's, and has the index.

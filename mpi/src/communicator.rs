@@ -4,6 +4,7 @@ use crate::compare::Turns;
 use crate::host::{Groups, Handle};
 use crate::quota::Counted;
 use crate::workspace::Workspace;
+use allhands_coll::placement::Dispute;
 use allhands_engine::team::Team;
 use allhands_transport::WorldRank;
 use std::cell::{Cell, UnsafeCell};
@@ -17,6 +18,8 @@ pub(crate) struct Communicator {
     /// The same on all its ranks, and on no other communicator of the job.
     pub(crate) key: u64,
     pub(crate) first_member: WorldRank,
+    /// What is wrong with its graph, if anything. Only a neighbourhood collective minds.
+    pub(crate) dispute: Option<Dispute>,
     /// It is used only during a blocking collective.
     pub(crate) turns: UnsafeCell<Turns>,
     pub(crate) is_freed: AtomicBool,

@@ -23,5 +23,6 @@ mod report;
 mod request;
 mod routing;
 mod staging;
+mod topology;
 mod translate;
 mod workspace;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// In the order of `enum collective` in the shim, each with whether MPI makes its size the same on every rank.
-const COLLECTIVES: [(&str, bool); 17] = [
+const COLLECTIVES: [(&str, bool); 22] = [
     ("barrier", false),
     ("bcast", true),
     ("reduce", true),
@@ -21,6 +21,11 @@ const COLLECTIVES: [(&str, bool); 17] = [
     ("scan", true),
     ("exscan", true),
     ("alltoallw", false),
+    ("neighbor_allgather", false),
+    ("neighbor_allgatherv", false),
+    ("neighbor_alltoall", false),
+    ("neighbor_alltoallv", false),
+    ("neighbor_alltoallw", false),
 ];
 
 /// One of the collectives that the layer serves.
@@ -28,9 +33,9 @@ const COLLECTIVES: [(&str, bool); 17] = [
 pub(crate) struct Operation(u8);
 
 impl Operation {
-    /// None for a neighbourhood collective.
-    pub(crate) fn from_number(number: u8) -> Option<Self> {
-        (usize::from(number) < COLLECTIVES.len()).then_some(Self(number))
+    /// From an `enum collective` of the shim's.
+    pub(crate) fn from_number(number: u8) -> Self {
+        Self(number)
     }
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {

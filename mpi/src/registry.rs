@@ -12,6 +12,8 @@ use crate::host::{self, Class, Constants, Handle};
 use crate::progress::Progress;
 use crate::quota::{self, Need, Quota};
 use crate::report::{Reason, Refusal, Result};
+use crate::topology;
+use allhands_coll::placement::Dispute;
 use allhands_engine::engine::mix;
 use allhands_engine::team::Team;
 use allhands_transport::WorldRank;
@@ -32,6 +34,8 @@ pub(crate) enum Origin {
     Duplicate,
     /// By `MPI_Comm_idup`, so the host must not be asked about it yet.
     UnfinishedDuplicate,
+    /// With a graph in which each rank's edges are listed apart from its neighbours', so that they may disagree.
+    ListedGraph,
 }
 
 /// What the layer knows of a handle.
@@ -41,6 +45,7 @@ struct Record {
     key: u64,
     /// The constructors that have been called on it.
     children: u64,
+    dispute: Option<Dispute>,
 }
 
 enum State {
@@ -69,7 +74,9 @@ impl Registry {
         let quota = Quota::new(max_teams, progress.clone());
         let registry = Self { records: Directory::default(), constants, quota, progress };
         for (handle, key) in [(constants.world, 0), (constants.alone, 1)] {
-            registry.records.insert(handle, Record { state: State::Unopened(None), key, children: 0 }.into());
+            registry
+                .records
+                .insert(handle, Record { state: State::Unopened(None), key, children: 0, dispute: None }.into());
         }
         // SAFETY: the caller's promise. A failure comes again in the first collective.
         _ = unsafe { registry.serve(constants.world, true) };
@@ -102,7 +109,7 @@ impl Registry {
                 if self.quota.is_limited() && !may_wait && handle != self.constants.alone {
                     return Err(Refusal::Pass(Reason::TooMany));
                 }
-                record.state = match self.open(handle, record.key, like.as_deref(), Need::Now) {
+                record.state = match self.open(handle, record.key, record.dispute, like.as_deref(), Need::Now) {
                     Err(Refusal::Pass(reason)) => State::Passed(reason),
                     opened => State::Open(opened?),
                 };
@@ -119,6 +126,7 @@ impl Registry {
         &self,
         handle: Handle,
         key: u64,
+        dispute: Option<Dispute>,
         like: Option<&Communicator>,
         need: Need,
     ) -> Result<Arc<Communicator>> {
@@ -131,14 +139,32 @@ impl Registry {
             let (groups, members) = unsafe { (host::host_groups(handle), members(handle)) };
             let (ranks, first_group) = members.expect("a communicator with a key lies within the world");
             let first = ranks[0];
-            (self.progress.enter(|runtime| Team::open(runtime.clone(), ranks, first_group, key, name)), groups, first)
+            // SAFETY: as above.
+            let neighbours = first_group.is_none().then(|| unsafe { topology::neighbours(handle) }).flatten();
+            let team = self.progress.enter(|runtime| {
+                let members = runtime.try_with(|engine| engine.members(ranks, first_group))?;
+                let members = neighbours.map_or(members.clone(), |neighbours| members.with_neighbours(neighbours));
+                Team::open_among(runtime.clone(), members, key, name)
+            });
+            (team, groups, first)
         };
         let refusal = |cause| Refusal::fail(Class::Other, format_args!("{cause}, or set ALLHANDS_PASS=all"));
         let (team, key) = (permit.spend_on(team.map_err(refusal)?), derive(key, first_member.0.into()));
         // The other ranks may never open it, if this rank's call is refused or it serves only as a model.
         self.progress.enter(|runtime| runtime.with(|engine| engine.set_lazy(team.channel())));
         let (turns, is_freed, requests, workspace) = Default::default();
-        Ok(Arc::new(Communicator { team, handle, groups, key, first_member, turns, is_freed, requests, workspace }))
+        Ok(Arc::new(Communicator {
+            team,
+            handle,
+            groups,
+            key,
+            first_member,
+            dispute,
+            turns,
+            is_freed,
+            requests,
+            workspace,
+        }))
     }
 
     /// What errors call the team.
@@ -165,15 +191,20 @@ impl Registry {
             if handle == self.constants.null_communicator || derived.is_none() && !is_finished {
                 return;
             }
-            let like = (origin != Origin::Regrouped && derived.is_some()).then(|| self.model(parent)).flatten();
+            let is_duplicate = matches!(origin, Origin::Duplicate | Origin::UnfinishedDuplicate);
+            let dispute = match origin {
+                Origin::ListedGraph => topology::find_dispute(handle),
+                _ => self.records.get(parent).filter(|_| is_duplicate).and_then(|parent| (*parent.get()).dispute),
+            };
+            let like = (is_duplicate && derived.is_some()).then(|| self.model(parent)).flatten();
             let (key, mut state) = match derived.map_or_else(|| self.agree_on_key(handle), Ok) {
                 Ok(key) => (key, State::Unopened(None)),
                 Err(reason) => (0, State::Passed(reason)),
             };
             if let State::Unopened(_) = state {
                 // The ranks must agree on a permit, and can do so now at no risk of waiting where the host would not.
-                let opened =
-                    (is_limited && is_finished).then(|| self.open(handle, key, like.as_deref(), Need::Perhaps));
+                let opened = (is_limited && is_finished)
+                    .then(|| self.open(handle, key, dispute, like.as_deref(), Need::Perhaps));
                 state = opened.and_then(Result::ok).map_or(State::Unopened(like), State::Open);
             }
             if is_finished {
@@ -181,7 +212,7 @@ impl Registry {
             }
             // A constructor that reaches the layer through both its Fortran and its C name is recorded twice.
             self.remove(handle);
-            self.records.insert(handle, Record { state, key, children: 0 }.into());
+            self.records.insert(handle, Record { state, key, children: 0, dispute }.into());
         }
     }
 

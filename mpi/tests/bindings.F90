@@ -121,12 +121,30 @@ program bindings
   call MPI_Bcast(first, 1, MPI_INTEGER, 1, MPI_COMM_WORLD, error)
   call check(first == 1 .and. error == MPI_SUCCESS, 'bcast')
 
+  block
+    HANDLE(MPI_Comm) :: ring, chain
+    integer :: faces(2), halo(2), next(1), previous(1)
+    integer(MPI_ADDRESS_KIND) :: starts(2)
+    next = mod(me + 1, ranks)
+    previous = mod(me + ranks - 1, ranks)
+    faces = [10 * me, 10 * me + 1]
+    starts = [0, 4]
+    call MPI_Cart_create(MPI_COMM_WORLD, 1, [ranks], [.true.], .false., ring, error)
+    call MPI_Neighbor_alltoallw(faces, ones, starts, types, halo, ones, starts, types, ring, error)
+    ! Some hosts, which have their turn under ALLHANDS_COMPARE, swap the two blocks on a ring of two.
+    call check(ranks == 2 .or. .not. any(halo /= [10 * previous + 1, 10 * next]), 'neighbor_alltoallw')
+    call MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, previous, ones, 1, next, ones, MPI_INFO_NULL, .false., &
+                                        chain, error)
+    call MPI_Neighbor_allgather(me, 1, MPI_INTEGER, first, 1, MPI_INTEGER, chain, error)
+    call check(first == previous(1), 'neighbor_allgather')
+  end block
+
 #ifdef F08
   call MPI_Barrier(reversed)
 #else
   call MPI_Barrier(reversed, error)
 #endif
   call MPI_Comm_free(reversed, error)
-  if (me == 0) print '(i0)', 12
+  if (me == 0) print '(i0)', 14
   call MPI_Finalize(error)
 end program

@@ -4,7 +4,7 @@
 //! up. An error handler may throw a C++ exception, so these entries let one pass.
 
 use super::SUCCESS;
-use crate::arguments::{Arguments, Form, NEIGHBOURHOOD};
+use crate::arguments::{Arguments, Form, NUMBERS};
 use crate::communicator::Communicator;
 use crate::host::{self, Handle};
 use crate::layer::Layer;
@@ -25,7 +25,7 @@ const PASS: c_int = -1;
 /// `$path` for each `enum collective` of the shim's.
 macro_rules! paths {
     ($path:ident) => {
-        paths!($path; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17)
+        paths!($path; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21)
     };
     ($path:ident; $($number:literal)+) => {
         [$($path::<$number>),+]
@@ -34,14 +34,14 @@ macro_rules! paths {
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn core_run(arguments: &Arguments) -> c_int {
-    static PATHS: [unsafe extern "C-unwind" fn(&Arguments) -> c_int; 18] = paths!(run_short);
+    static PATHS: [unsafe extern "C-unwind" fn(&Arguments) -> c_int; NUMBERS] = paths!(run_short);
     // SAFETY: the shim gives an `enum collective`, and the rest is the program's promise.
     unsafe { PATHS.get_unchecked(arguments.number())(arguments) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn core_begin(arguments: &Arguments, token: &mut Handle) -> c_int {
-    static PATHS: [unsafe extern "C-unwind" fn(&Arguments, &mut Handle) -> c_int; 18] = paths!(begin_short);
+    static PATHS: [unsafe extern "C-unwind" fn(&Arguments, &mut Handle) -> c_int; NUMBERS] = paths!(begin_short);
     // SAFETY: as in `core_run`.
     unsafe { PATHS.get_unchecked(arguments.number())(arguments, token) }
 }
@@ -49,7 +49,7 @@ unsafe extern "C-unwind" fn core_begin(arguments: &Arguments, token: &mut Handle
 /// The call, if its communicator has a team already.
 #[inline(always)]
 unsafe fn on_team(arguments: &Arguments, number: usize, form: Form) -> Option<(Translation<'_>, &Arc<Communicator>)> {
-    let layer = Layer::get().filter(|_| number != NEIGHBOURHOOD)?;
+    let layer = Layer::get()?;
     // SAFETY: the program's promise.
     let communicator = unsafe { layer.served(arguments.communicator) }?;
     Some((Translation::new(layer, communicator, arguments, number, form), communicator))
@@ -185,7 +185,6 @@ unsafe fn dispatch(
     let (may_wait, number) = (form != Form::NonBlocking, arguments.number());
     let outcome = match Layer::get() {
         None => Err(Refusal::Pass(Reason::NotRunning)),
-        Some(_) if number == NEIGHBOURHOOD => Err(Refusal::Pass(Reason::Neighbourhood)),
         // SAFETY: the program's promise.
         Some(layer) => match unsafe { layer.communicator(arguments.communicator, may_wait) } {
             Ok(communicator) => serve(Translation::new(layer, communicator, arguments, number, form), communicator),

@@ -16,15 +16,14 @@ struct Route {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn core_route(arguments: &Arguments, form: Form) -> Route {
-    let Some((settings, operation)) = routing::settings().zip(Operation::from_number(arguments.collective)) else {
-        return Route::default();
-    };
+    let Some(settings) = routing::settings() else { return Route::default() };
+    let operation = Operation::from_number(arguments.collective);
     // SAFETY: the program's promise. The layer would look the communicator up in the same way to serve the call.
     let shared_size = || unsafe {
         let layer = Layer::get()?;
         let on = layer.communicator(arguments.communicator, form != Form::NonBlocking).ok()?;
         // The idle ranks of an intercommunicator do not know the size.
-        (operation.has_shared_size() && !on.is_inter()).then(|| size::of(&layer.datatypes, on.groups, arguments))?
+        (operation.has_shared_size() && !on.is_inter()).then(|| size::of(&layer.datatypes, on, arguments))?
     };
     if settings.pass.contains(operation, form, shared_size) {
         report::count_passed(Reason::Listed);
@@ -46,7 +45,7 @@ unsafe fn take_turn(arguments: &Arguments, operation: Operation, form: Form) -> 
             return None;
         }
         // Without a size the layer refuses the call on this rank alone, and it counts as never made.
-        let bytes = size::of(&layer.datatypes, on.groups, arguments)?;
+        let bytes = size::of(&layer.datatypes, on, arguments)?;
         Some((*on.turns.get()).enter(on.key, on.groups.size as u32, operation, bytes))
     }
 }

@@ -13,12 +13,14 @@ mod reduction;
 mod transfer;
 mod vector;
 
-use crate::arguments::{ALLTOALLW, Arguments, Form, collective};
+use crate::arguments::{Arguments, Form, collective, is_alltoallw};
 use crate::communicator::Communicator;
 use crate::datatype::{Datatype, Layout};
-use crate::host::Handle;
+use crate::host::{Class, Handle};
 use crate::layer::Layer;
+use crate::report::{Reason, Refusal};
 use crate::staging::{Staged, Staging};
+use allhands_coll::placement::Neighbours;
 use allhands_coll::shape::{Collective, Collective::*, Holds, Shape};
 use allhands_engine::ErrorKind;
 use allhands_engine::call::{Call, Irregular, ROOT_BYSTANDER, ROOT_SELF};
@@ -62,6 +64,8 @@ struct Attempt<'a, 's, const IS_SHORT: bool> {
     is_inter: bool,
     /// The ranks that the call exchanges data with.
     partners: usize,
+    /// In a neighbourhood collective, these stand for them.
+    neighbours: Option<&'a Neighbours>,
     is_root: bool,
     in_place: bool,
     /// What the send and the receive buffer hold, where they are significant.
@@ -74,7 +78,7 @@ struct Attempt<'a, 's, const IS_SHORT: bool> {
 }
 
 impl<'a> Translation<'a> {
-    /// `number` is that of the `arguments`, which the caller may know as a constant. It is no neighbourhood collective's.
+    /// `number` is that of the `arguments`, which the caller may know as a constant.
     #[inline(always)]
     pub(crate) fn new(
         layer: &'a Layer,
@@ -83,7 +87,14 @@ impl<'a> Translation<'a> {
         number: usize,
         form: Form,
     ) -> Self {
-        Self { layer, communicator, arguments, collective: collective(number), is_alltoallw: number == ALLTOALLW, form }
+        Self {
+            layer,
+            communicator,
+            arguments,
+            collective: collective(number),
+            is_alltoallw: is_alltoallw(number),
+            form,
+        }
     }
 
     /// The call, if it is a usual one. It may borrow `irregular`. If a blocking call's output is a few
@@ -112,6 +123,7 @@ impl<'a> Translation<'a> {
         mut copies: Copies,
         launch: impl Fn(&Call) -> allhands_engine::Result<R>,
     ) -> crate::report::Result<R> {
+        self.check_graph()?;
         loop {
             let mut irregular = MaybeUninit::uninit();
             // SAFETY: the caller's promise.
@@ -139,6 +151,7 @@ impl<'a> Translation<'a> {
     /// # Safety
     /// As for [`Translation::short`].
     pub(crate) unsafe fn check(self) -> crate::report::Result<()> {
+        self.check_graph()?;
         let (mut staging, mut irregular) = (Staging::lasting(), MaybeUninit::uninit());
         // SAFETY: the caller's promise.
         match unsafe { self.attempt::<false>(Copies::Both, Some(&mut staging), &mut irregular) } {
@@ -146,6 +159,12 @@ impl<'a> Translation<'a> {
             Ok(_) | Err(Obstacle::NoMemory(_)) => Ok(()),
             Err(obstacle) => Err(obstacle.into()),
         }
+    }
+
+    #[inline(always)]
+    fn check_graph(self) -> crate::report::Result<()> {
+        let dispute = self.communicator.dispute.filter(|_| self.collective.is_neighbourhood());
+        dispute.map_or(Ok(()), |dispute| Err(Refusal::fail(Class::NotSame, dispute)))
     }
 
     #[inline(always)]
@@ -159,10 +178,14 @@ impl<'a> Translation<'a> {
         let (constants, is_inter, rank) = (&layer.constants, communicator.is_inter(), communicator.groups.rank);
         if collective == Barrier {
             return Ok((Call::new(Barrier), None));
-        } else if is_inter && IS_SHORT {
+        } else if IS_SHORT && (is_inter || collective.is_neighbourhood() && communicator.dispute.is_some()) {
             return Err(Obstacle::Unusual);
         }
         let partners = communicator.partners();
+        let neighbours = match collective.is_neighbourhood() {
+            true => Some(communicator.team.members().neighbours().ok_or(Obstacle::Pass(Reason::NoTopology))?),
+            false => None,
+        };
         let (root, is_root, faces_root) = match arguments.root {
             _ if !collective.is_rooted() => (0, false, false),
             root if (root as usize) < partners => (root as u32, !is_inter && root == rank, true),
@@ -172,7 +195,7 @@ impl<'a> Translation<'a> {
         };
         let marked = if matches!(collective, Scatter | Scatterv) { &arguments.receive } else { &arguments.send };
         let may_be_in_place = !is_inter && collective != Bcast && (is_root || !collective.is_rooted());
-        let in_place = may_be_in_place && marked.address == constants.in_place;
+        let in_place = may_be_in_place && neighbours.is_none() && marked.address == constants.in_place;
         let holds = collective.buffers(is_root, faces_root, rank == 0 && !in_place);
         let shape = Shape { root, ..Shape::new(collective) };
         let mut attempt = Attempt::<IS_SHORT> {
@@ -184,6 +207,7 @@ impl<'a> Translation<'a> {
             is_alltoallw,
             is_inter,
             partners,
+            neighbours,
             is_root,
             in_place,
             holds,
@@ -203,6 +227,24 @@ impl<'a> Translation<'a> {
 }
 
 impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
+    /// In a neighbourhood collective, whom the blocks of one side go to or come from.
+    #[inline(always)]
+    fn edges(&self, side: Side) -> Option<&'a [Option<u32>]> {
+        self.neighbours.map(|it| if side == Side::Send { &it.destinations[..] } else { &it.sources[..] })
+    }
+
+    /// How many blocks a side has, where it holds many.
+    #[inline(always)]
+    fn blocks(&self, side: Side) -> usize {
+        self.edges(side).map_or(self.partners, |edges| edges.len())
+    }
+
+    /// Whether one of those is a missing neighbour's, which must not be touched.
+    #[inline(always)]
+    fn is_missing(&self, side: Side, block: usize) -> bool {
+        self.edges(side).is_some_and(|edges| edges[block].is_none())
+    }
+
     /// A datatype that has been described. The handle may be any number.
     #[inline(always)]
     fn known_datatype(&mut self, handle: Handle) -> Option<&'a Arc<Datatype>> {

@@ -59,8 +59,9 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
             [_, received] if self.in_place => [None, received],
             holds => holds,
         };
-        let [counts, displacements, output_counts, output_displacements] =
-            self.arrays(numbers, if collective.is_vector() { self.partners } else { 0 })?;
+        let lengths =
+            if collective.is_vector() { [self.blocks(Side::Send), self.blocks(Side::Receive)] } else { [0; 2] };
+        let [counts, displacements, output_counts, output_displacements] = self.arrays(numbers, lengths)?;
         let for_input = Storage { counts, displacements, joined };
         let for_output = Storage { counts: output_counts, displacements: output_displacements, joined: output_joined };
         // SAFETY: the program's promise.
@@ -78,6 +79,7 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
         if !IS_SHORT
             && self.copies == Copies::Both
             && !self.is_inter
+            && self.neighbours.is_none()
             && let (Some(input), Some(output)) = (input, output)
         {
             check_own_block(input.blocks, output.blocks, self.communicator.groups.rank as usize)?;
@@ -87,8 +89,9 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
         if let (Some(input), Some(output)) = (input, output)
             && (input.pattern.is_some() || output.pattern.is_some())
         {
-            let blocks = |holds| if holds == Some(Holds::Many) { self.partners } else { 1 };
-            let (read, written) = (input.reach(blocks(sent)), output.reach(blocks(received)));
+            let blocks = |holds, side| if holds == Some(Holds::Many) { self.blocks(side) } else { 1 };
+            let (read, written) =
+                (input.reach(blocks(sent, Side::Send)), output.reach(blocks(received, Side::Receive)));
             if self.copies == Copies::None && read.start < written.end && written.start < read.end {
                 return Err(Obstacle::Overlap);
             }
@@ -148,16 +151,20 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
     unsafe fn describe(&mut self, side: Side, holds: Holds, storage: Storage<'a>) -> Result<Described<'a>> {
         // SAFETY: the program's promise.
         unsafe {
-            if holds == Holds::Many && self.shape.collective.is_vector() {
+            if self.edges(side).is_some_and(|edges| edges.iter().all(Option::is_none)) {
+                // Programs give anything for a side on which no neighbour is there.
+                Ok(Described::dense(std::ptr::null_mut(), Blocks::Equal(0)))
+            } else if holds == Holds::Many && self.shape.collective.is_vector() {
                 self.vector_blocks(side, storage)
             } else {
-                self.equal_blocks(side, if holds == Holds::Many { self.partners } else { 1 })
+                self.equal_blocks(side, holds)
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn equal_blocks(&mut self, side: Side, blocks: usize) -> Result<Described<'a>> {
+    unsafe fn equal_blocks(&mut self, side: Side, holds: Holds) -> Result<Described<'a>> {
+        let blocks = if holds == Holds::Many { self.blocks(side) } else { 1 };
         let &Buffer { address, count, datatype, .. } = self.buffer(side);
         let empty = Ok(Described::dense(address, Blocks::Equal(0)));
         // No elements need no datatype.
@@ -180,10 +187,19 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
         } else if let pattern @ Some(_) = self.pattern(side, datatype, || count.saturating_mul(blocks)) {
             return Ok(Described { start: address, blocks: Blocks::Equal(bytes), pattern });
         }
-        let (stage, count, access) = (self.new_stage(total)?, count * blocks, self.access(side));
-        // SAFETY: the program's promise.
-        unsafe { self.stage(Staged { elements: address, count, stage, access, is_padded: false }, datatype) };
-        Ok(Described::dense(stage, Blocks::Equal(bytes)))
+        let (start, access) = (self.new_stage(total)?, self.access(side));
+        // Where a neighbour may be missing, each block is staged alone.
+        let is_apart = self.neighbours.is_some() && holds == Holds::Many;
+        let (runs, count) = if is_apart { (blocks, count) } else { (1, count * blocks) };
+        for run in 0..runs {
+            let elements = address.wrapping_offset(((run * count) as isize).wrapping_mul(datatype.layout.extent));
+            let staged = Staged { elements, count, stage: start.wrapping_add(run * bytes), access, is_padded: false };
+            if !is_apart || !self.is_missing(side, run) {
+                // SAFETY: the program's promise.
+                unsafe { self.stage(staged, datatype) };
+            }
+        }
+        Ok(Described::dense(start, Blocks::Equal(bytes)))
     }
 }
 

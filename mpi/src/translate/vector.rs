@@ -42,23 +42,28 @@ struct Block<'a> {
 }
 
 impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
-    /// Four arrays of `length` in the communicator's workspace.
+    /// Two arrays of each length in the communicator's workspace.
     #[inline(always)]
-    pub(super) fn arrays(&self, numbers: &'a mut Box<[usize]>, length: usize) -> Result<[&'a mut [usize]; 4]> {
-        if numbers.len() < 4 * length {
-            *numbers = if IS_SHORT { return Err(Obstacle::Unusual) } else { vec![0; 4 * length].into() };
+    pub(super) fn arrays(
+        &self,
+        numbers: &'a mut Box<[usize]>,
+        [first, second]: [usize; 2],
+    ) -> Result<[&'a mut [usize]; 4]> {
+        let longer = first.max(second);
+        if numbers.len() < 4 * longer {
+            *numbers = if IS_SHORT { return Err(Obstacle::Unusual) } else { vec![0; 4 * longer].into() };
         }
         let start = numbers.as_mut_ptr();
         // SAFETY: they are four separate parts of `numbers`.
-        let array = |index: usize| unsafe { std::slice::from_raw_parts_mut(start.add(index * length), length) };
-        Ok([array(0), array(1), array(2), array(3)])
+        let array = |index: usize, length| unsafe { std::slice::from_raw_parts_mut(start.add(index * longer), length) };
+        Ok([array(0, first), array(1, first), array(2, second), array(3, second)])
     }
 
     /// The counts of a reduce-scatter.
     #[inline(always)]
     pub(super) unsafe fn counts(&self, numbers: &'a mut Box<[usize]>) -> Result<&'a [usize]> {
         let given = self.arguments.receive.counts;
-        let [counts, ..] = self.arrays(numbers, self.communicator.groups.size as usize)?;
+        let [counts, ..] = self.arrays(numbers, [self.communicator.groups.size as usize; 2])?;
         if given.is_null() {
             return Err(Obstacle::NullArray);
         }
@@ -165,7 +170,7 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
     #[inline(always)]
     unsafe fn join(&mut self, side: Side) -> Option<Pattern> {
         let mut parts = Vec::new();
-        for index in 0..self.partners {
+        for index in 0..self.blocks(side) {
             // SAFETY: the caller's promise.
             if let Some(Block { elements, count, datatype, .. }) = unsafe { self.block(side, index) }.ok()? {
                 let offset = elements.addr().wrapping_sub(self.buffer(side).address.addr()) as isize;
@@ -175,10 +180,13 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
         Pattern::join(parts, 0)
     }
 
-    /// An empty block needs neither a datatype nor a place.
+    /// An empty block needs neither a datatype nor a place, and a missing neighbour's not even a count.
     #[inline(always)]
     unsafe fn block(&mut self, side: Side, index: usize) -> Result<Option<Block<'a>>> {
         let (arguments, buffer, is_typed) = (self.arguments, self.buffer(side), self.is_alltoallw);
+        if self.is_missing(side, index) {
+            return Ok(None);
+        }
         // SAFETY: the program's promise that the arrays have an entry for each partner.
         unsafe {
             let count @ 1.. = self.count(arguments.entry(buffer.counts, index))? else { return Ok(None) };
@@ -189,7 +197,7 @@ impl<'a, const IS_SHORT: bool> Attempt<'a, '_, IS_SHORT> {
             })?;
             let bytes @ 1.. = product(count, datatype.layout.size)? else { return Ok(None) };
             let unit = if is_typed { 1 } else { datatype.layout.extent };
-            let offset = (arguments.entry(buffer.displacements, index) as isize).wrapping_mul(unit);
+            let offset = arguments.displacement(buffer.displacements, index).wrapping_mul(unit);
             let elements = buffer.address.wrapping_offset(offset);
             self.check_address(side, buffer.address, elements, datatype)?;
             Ok(Some(Block { elements, count, bytes, datatype }))

@@ -1,7 +1,7 @@
-/* ranks=2
+/* ranks=2 ALLHANDS_PASS=MPI_Neighbor_allgather
  * The report counts each start of a persistent call, and says why a call was passed on.
  * says: ^allhands: handled 3 collectives, passed on 1$
- * says: ^allhands: passed on 1: neighbourhood
+ * says: ^allhands: passed on 1: ALLHANDS_PASS
  */
 #include "../check.h"
 

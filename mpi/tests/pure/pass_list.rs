@@ -67,4 +67,7 @@ fn collectives_are_numbered_as_in_the_engine() {
     for (number, collective) in Collective::ALL.into_iter().enumerate() {
         assert_eq!(usize::from(named(collective.name()).number()), number);
     }
+    for (number, collective) in (named("alltoallw").number() + 1..).zip(Collective::NEIGHBOURHOOD) {
+        assert_eq!(named(collective.name()).number(), number);
+    }
 }

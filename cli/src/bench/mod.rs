@@ -26,7 +26,7 @@ const MAX_BUFFER_BYTES: usize = 4 << 30;
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// What to time, by MPI's names: allreduce, iallreduce for its non-blocking form, allreduce_init for its
-    /// persistent one; or put or get, between the first rank and the last [default: every collective, blocking]
+    /// persistent one; neighbor_alltoall and its kin, on a periodic ring; or put or get, between the first rank and the last [default: every collective, blocking]
     #[arg(value_name = "COLLECTIVE", value_parser = parse_subject)]
     subjects: Vec<Choice>,
     /// The smallest vector, or block of a rank
@@ -59,7 +59,12 @@ fn parse_subject(text: &str) -> Result<Choice, String> {
         (Some(stem), _) => (stem, Form::NonBlocking),
         _ => (&*name, Form::Blocking),
     };
-    Ok(Choice::Collective(stem.parse().or_else(|_| text.parse())?, form))
+    let plain = stem.replace('-', "_").replace("neighbour", "neighbor");
+    let collective = match Collective::NEIGHBOURHOOD.into_iter().find(|collective| collective.name() == plain) {
+        Some(collective) => collective,
+        None => stem.parse().or_else(|_| text.parse())?,
+    };
+    Ok(Choice::Collective(collective, form))
 }
 
 pub(crate) fn main(arguments: Arguments) -> Result<ExitCode> {
@@ -76,8 +81,12 @@ pub(crate) fn main(arguments: Arguments) -> Result<ExitCode> {
     if arguments.subjects.is_empty() {
         collectives = Collective::ALL.map(|collective| (collective, Form::Blocking)).into();
     }
-    let has_blocks = |it: &(Collective, Form)| it.0.buffers(true, true, false).contains(&Some(Holds::Many));
-    let blocks = if collectives.iter().any(has_blocks) { world.size() } else { 1 };
+    let blocks_of = |collective: Collective| match collective.buffers(true, true, false).contains(&Some(Holds::Many)) {
+        true if collective.is_neighbourhood() => 2,
+        true => world.size(),
+        false => 1,
+    };
+    let blocks = collectives.iter().map(|it| blocks_of(it.0)).max().unwrap_or(1);
     ensure!(
         max_bytes <= MAX_BUFFER_BYTES / blocks,
         "a rank's buffer may take 4 GiB; lower --max-bytes to {}",
@@ -85,10 +94,10 @@ pub(crate) fn main(arguments: Arguments) -> Result<ExitCode> {
     );
 
     let table = Table::start(&world, arguments.csv)?;
-    let (team, mut floor) = (world.duplicate()?, Floor::new(&world)?);
+    let (team, mut floor) = (world.grid(&[world.size()], &[true])?, Floor::new(&world)?);
     let sizes = std::iter::successors(Some(min_bytes), |&bytes| (bytes < max_bytes).then(|| max_bytes.min(bytes * 8)));
     for group in collectives.chunk_by(|one, other| one.0 == other.0) {
-        let (collective, blocks) = (group[0].0, if has_blocks(&group[0]) { world.size() } else { 1 });
+        let (collective, blocks) = (group[0].0, blocks_of(group[0].0));
         for count in sizes.clone().map(|bytes| bytes / 8).take(if collective == Collective::Barrier { 1 } else { !0 }) {
             let count = if collective == Collective::Barrier { 0 } else { count };
             let mut subjects =
@@ -130,7 +139,7 @@ fn cases(team: &Team, subjects: &[Subject], every_algorithm: bool) -> Vec<Case> 
 }
 
 fn default_algorithm(team: &Team, collective: Collective, count: usize) -> Result<Variant> {
-    let counts = vec![count; team.size()];
+    let counts = vec![count; team.engine_team().members().blocks(collective)?[1]];
     let [input, output] = collective.buffers(true, true, false).map(|holds| match holds {
         Some(Holds::Many) => Blocks::Each { counts: &counts, displacements: None },
         _ => Blocks::Equal(count),

@@ -1,6 +1,7 @@
 //! `allhands check`: tries everything on the job that it is started in, and prints a report.
 
 mod bug_report;
+mod neighbourhood;
 mod windows;
 
 use crate::internal::Internal;
@@ -46,6 +47,7 @@ pub(crate) fn main(Arguments { quick, seed }: Arguments) -> Result<ExitCode> {
         let inter = world.inter(first, second)?.expect("every rank is listed");
         report.section("inter-teams", || collectives(&inter, &Collective::ALL, seed, effort))?;
     }
+    report.section("neighbourhoods", || Ok(neighbourhood::run(&world, seed, quick)?))?;
     report.section("windows", || Ok(windows::run(&world, seed, quick)?))?;
 
     if world.size() == 1 {

@@ -17,7 +17,7 @@ fn check(nodes: &str, settings: &[(&str, &str)], options: &[&str]) {
     };
     assert_eq!(report.contains("no transport was checked"), nodes.len() == 1, "{report}");
     let (ranks, nodes) = (format!(": {} rank", nodes.len()), format!("on {distinct} node"));
-    assert_mentions(&report, &[&ranks, &nodes, transport, "\nexscan ", "sections passed"]);
+    assert_mentions(&report, &[&ranks, &nodes, transport, "\nexscan ", "\nneighbourhoods ", "sections passed"]);
 }
 
 #[test]

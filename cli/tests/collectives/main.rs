@@ -7,6 +7,7 @@ mod concurrency;
 mod counting;
 mod footprint;
 mod fork;
+mod neighbourhood;
 mod operators;
 mod rdma;
 mod resources;

@@ -31,6 +31,15 @@ fn every_collective_is_checked_at_a_small_and_a_large_size() {
 }
 
 #[test]
+fn the_neighbourhood_collectives_are_timed_on_a_ring() {
+    let names = ["neighbor_alltoall", "ineighbor_alltoallv", "neighbor_allgather_init", "neighbor_allgatherv"];
+    for ranks in ["1", "2", "3"] {
+        let rows = rows(&bench(&["-n", ranks], &[&["--csv", "--max-bytes", "8"], &names[..]].concat()));
+        assert_eq!(Vec::from_iter(rows.iter().map(|row| &*row[0])), names);
+    }
+}
+
+#[test]
 fn forms_and_mixed_transports_are_named() {
     let job = ["-n", "3", "--nodes", "2", "--transport", "ofi:tcp"];
     let rows = rows(&bench(&job, &["--csv", "--max-bytes", "8", "Allreduce", "iallreduce", "allreduce_init"]));

@@ -69,6 +69,18 @@ fn buffers_may_have_gaps() {
 }
 
 #[test]
+fn grids_and_graphs_work() {
+    let program = compile(C, "capi/tests/programs/neighbourhood.c");
+    passes(1, Job::new(1), &[&program]);
+    passes(3, Job::on("ABA"), &[&program]);
+}
+
+#[test]
+fn fortran_exchanges_halos() {
+    passes(3, Job::on("ABA"), &[&compile(FORTRAN, "capi/tests/programs/halos.f90")]);
+}
+
+#[test]
 fn windows_and_registered_buffers_work() {
     let program = compile(C, "capi/tests/programs/windows.c");
     passes(3, Job::new(3), &[&program]);

@@ -66,6 +66,8 @@ pub(super) struct Algorithm {
     pub(super) is_linear: bool,
     /// Whether it serves inter-teams, and only them.
     pub(super) is_inter: bool,
+    /// Whether its only scratch is a table, which stays within bounds for any counts.
+    pub(super) is_relay: bool,
 }
 
 impl Algorithm {
@@ -81,6 +83,7 @@ impl Algorithm {
             is_hierarchical: false,
             is_linear: false,
             is_inter: false,
+            is_relay: false,
         }
     }
 

@@ -27,14 +27,16 @@ mod hierarchy;
 mod inter;
 mod registry;
 mod shares;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod topology;
 mod variant;
 
 pub use group::Group;
-pub(crate) use hierarchy::{NODE_RADIX, host_count, leader_count, stretch};
+pub(crate) use hierarchy::{NODE_RADIX, district_count, host_count, leader_count, stretch};
 pub use shares::{Shares, evenly};
+pub(crate) use tally::spares_empty_blocks;
 pub use topology::{Topology, Vertex};
 pub use variant::{Parameter, Variant, variants};
 

@@ -61,6 +61,7 @@ pub(super) fn algorithms(collective: Collective) -> &'static [Algorithm] {
         ],
         Gatherv => &[
             gather::flat::ALGORITHM,
+            hierarchy::relay::ALGORITHM,
             inter::flat::GATHER,
         ],
         Scatter => &[
@@ -72,6 +73,7 @@ pub(super) fn algorithms(collective: Collective) -> &'static [Algorithm] {
         ],
         Scatterv => &[
             scatter::flat::ALGORITHM,
+            hierarchy::relay::ALGORITHM,
             inter::flat::SCATTER,
         ],
         Allgather => &[
@@ -96,12 +98,13 @@ pub(super) fn algorithms(collective: Collective) -> &'static [Algorithm] {
             alltoall::flat::ALGORITHM,
             alltoall::pairwise::ALGORITHM,
             alltoall::bruck::ALGORITHM,
-            hierarchy::alltoall::ALGORITHM,
+            hierarchy::relay::ALGORITHM,
             inter::flat::ALLTOALL,
         ],
         Alltoallv => &[
             alltoall::flat::ALGORITHM,
             alltoall::pairwise::ALGORITHM,
+            hierarchy::relay::ALGORITHM,
             inter::flat::ALLTOALL,
         ],
         ReduceScatterBlock | ReduceScatter => &[

@@ -153,6 +153,11 @@ impl Variant {
         self.algorithm().is_inter
     }
 
+    /// Whether its only scratch is a table, so that any call of it can run in slices.
+    pub fn is_relay(self) -> bool {
+        self.algorithm().is_relay
+    }
+
     /// The most blocks of scratch that any rank's schedule needs.
     pub fn scratch_bound(self, shape: &Shape, placement: &Placement) -> u64 {
         (self.algorithm().scratch)(shape, placement)

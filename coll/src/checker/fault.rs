@@ -90,6 +90,9 @@ pub(super) fn describe(span: Span) -> String {
         Buffer::Input => "the input".into(),
         Buffer::Output => "the output".into(),
         Buffer::Scratch(index) => format!("scratch {index}"),
+        Buffer::View(index) => format!("view {index}"),
+        Buffer::Lengths(index) => format!("the lengths of view {index}"),
+        Buffer::Tally => return "the tally".into(),
     };
     match span.blocks {
         0 => "a signal".into(),

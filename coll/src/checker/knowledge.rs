@@ -4,8 +4,8 @@
 //! follows knew. Its neighbours in the round tell it nothing, since they may run later.
 
 use super::fault::{Fault, Flaw};
-use super::team::{Id, Team};
-use crate::schedule::{Buffer, Route};
+use super::team::{Action, Id, Team};
+use crate::schedule::{Buffer, Route, Span};
 use crate::shape::{Collective, Mode, Rank};
 use std::ops::Range;
 
@@ -56,7 +56,8 @@ pub(super) fn check(team: &Team, order: &[Id]) -> Result<(), Fault> {
     let at_return = |rank: Rank| team.actions.len() + rank as usize;
     if shape.entry == Mode::All || shape.collective == Collective::Barrier {
         let entered = spread(team, order, &vec![0; team.members.len()]);
-        for (id, _) in team.actions.iter().enumerate().filter(|(_, action)| action.op.extent.blocks > 0) {
+        let is_data = |span: Span| span.blocks > 0 && !matches!(span.buffer, Buffer::Lengths(_) | Buffer::Tally);
+        for (id, _) in team.actions.iter().enumerate().filter(|(_, action)| is_data(action.op.extent)) {
             if let Some(late) = entered.missing(id, team.ranks()).next() {
                 return Err(team.fault(id, Flaw::Entry, format!("may move data before rank {late} has entered")));
             }
@@ -68,7 +69,10 @@ pub(super) fn check(team: &Team, order: &[Id]) -> Result<(), Fault> {
         }
     }
     if shape.exit == Mode::All {
-        let writes_output = |&id: &Id| matches!(team.actions[id].op.target, Route::Local(span) if span.buffer == Buffer::Output && span.blocks > 0);
+        let writes_output = |&id: &Id| {
+            let (Action { op, rank, .. }, output) = (&team.actions[id], Buffer::Output);
+            matches!(op.target, Route::Local(span) if team.member(*rank).program.buffer_under(span) == output && span.blocks > 0)
+        };
         let last_write = |rank| team.actions_of(rank).rev().find(writes_output);
         let rounds: Vec<_> =
             team.ranks().map(|rank| last_write(rank).map_or(0, |id| team.actions[id].round + 1)).collect();

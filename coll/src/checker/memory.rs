@@ -1,13 +1,15 @@
 //! Lays each rank's blocks out as cells, and checks what every operation touches.
 
 use super::fault::{Fault, Flaw, describe};
+use super::relaying;
 use super::specification::Size;
 use super::team::{Action, Id, Team};
-use crate::schedule::{Buffer, Route, Span};
+use crate::schedule::{Buffer, Route, Span, View};
 use crate::shape::{Collective, Rank};
 use std::ops::Range;
 
 /// One cell for each block of each buffer of each rank.
+#[derive(Default)]
 pub(super) struct Layout {
     /// Each cell's size, if its rank knows it.
     pub(super) sizes: Vec<Option<Size>>,
@@ -17,6 +19,11 @@ pub(super) struct Layout {
     buffers: Vec<Vec<Range<usize>>>,
     /// For each rank, the blocks of its input that its result may lie over.
     overlaid: Vec<Option<Range<u32>>>,
+    /// For each rank, the cells of its table, which its tally follows, and those of each view and of its lengths.
+    tables: Vec<Range<usize>>,
+    views: Vec<Vec<[Range<usize>; 2]>>,
+    /// The cell that each one stands for, as far as the last view's.
+    reals: Vec<usize>,
 }
 
 impl Layout {
@@ -26,13 +33,39 @@ impl Layout {
             return Some(0..0);
         }
         let span = self.under(rank, span).filter(|under| under.blocks == 1).unwrap_or(span);
-        let buffer = self.buffers[rank as usize].get(match span.buffer {
-            Buffer::Input => 0,
-            Buffer::Output => 1,
-            Buffer::Scratch(index) => index as usize + 2,
-        })?;
+        let (buffers, tally) =
+            (&self.buffers[rank as usize], self.tables.get(rank as usize).map(|it| it.end..it.end + 1));
+        let whole = |index: u32, kind: usize| {
+            let cells = &self.views.get(rank as usize)?.get(index as usize)?[kind];
+            (cells.len() == span.blocks as usize).then_some(cells)
+        };
+        let buffer = match span.buffer {
+            Buffer::Input => buffers.first(),
+            Buffer::Output => buffers.get(1),
+            Buffer::Scratch(index) => buffers.get(index as usize + 2),
+            Buffer::View(index) => whole(index, 0),
+            Buffer::Lengths(index) => whole(index, 1),
+            Buffer::Tally => tally.as_ref(),
+        }?;
         let start = buffer.start + span.start as usize;
         Some(start..start + span.blocks as usize).filter(|cells| cells.end <= buffer.end)
+    }
+
+    /// The cell of the block that a view's cell shows. Any other cell is real itself.
+    pub(super) fn real(&self, cell: usize) -> usize {
+        self.reals.get(cell).copied().unwrap_or(cell)
+    }
+
+    /// The real cell of one of a view's blocks.
+    pub(super) fn cell(&self, rank: Rank, view: View, block: u32) -> usize {
+        let cells = view
+            .buffer()
+            .map_or(self.table(rank), |it| self.buffers[rank as usize][usize::from(it == Buffer::Output)].clone());
+        cells.start + block as usize
+    }
+
+    pub(super) fn table(&self, rank: Rank) -> Range<usize> {
+        self.tables[rank as usize].clone()
     }
 
     /// The input that may be lost when `span` is written. A result that covers one block exactly shares its cell.
@@ -59,13 +92,39 @@ impl Layout {
         for (index, spans) in team.member(rank).program.scratch.iter().enumerate() {
             let first = self.sizes.len();
             for &span in spans {
-                let cells = self.known_cells(rank, span).filter(|_| !matches!(span.buffer, Buffer::Scratch(_)));
+                let cells =
+                    self.known_cells(rank, span).filter(|_| matches!(span.buffer, Buffer::Input | Buffer::Output));
                 let problem = || format!("sizes scratch {index} like {}, whose size it does not know", describe(span));
                 self.sizes.extend_from_within(cells.ok_or_else(|| Fault::of_rank(Flaw::Size, rank, problem()))?);
             }
             self.buffers[rank as usize].push(first..self.sizes.len());
         }
+        let (first, program) = (self.sizes.len(), &team.member(rank).program);
+        if let Some(index) = program.views.iter().position(|&view| !relaying::is_sound(team, rank, view)) {
+            return Err(Fault::of_rank(Flaw::Access, rank, format!("has no such blocks as view {index} names")));
+        }
+        // Only where all blocks are alike does a table know their size untold.
+        let is_alike = specification.shape.collective == Collective::Alltoall;
+        let size = is_alike.then(|| specification.size(rank, Buffer::Output, rank, |_| false)).flatten();
+        self.sizes.extend(std::iter::repeat_n(size, program.table_blocks as usize));
+        self.tables.push(first..self.sizes.len());
+        self.sizes.push(Some(relaying::TALLY));
         Ok(())
+    }
+
+    fn add_views(&mut self, team: &Team, rank: Rank) {
+        self.views.push(Vec::new());
+        for &view in &team.member(rank).program.views {
+            let (first, count) = (self.sizes.len(), view.count() as usize);
+            self.reals.extend(self.reals.len()..first);
+            for block in relaying::blocks(team, view) {
+                let real = self.cell(rank, view, block);
+                self.reals.push(real);
+                self.sizes.push(self.sizes[real]);
+            }
+            self.sizes.extend(std::iter::repeat_n(Some(relaying::WORD), count));
+            self.views[rank as usize].push([first..first + count, first + count..self.sizes.len()]);
+        }
     }
 }
 
@@ -77,14 +136,16 @@ pub(super) fn input_buffer(team: &Team, rank: Rank) -> Buffer {
 }
 
 /// The local spans of an action that hold data, and whether each is written.
-fn touches<'a>(action: &Action<'a>) -> impl Iterator<Item = (Span, bool)> + 'a {
+pub(super) fn touches<'a>(action: &Action<'a>) -> impl Iterator<Item = (Span, bool)> + 'a {
     let routes = action.op.sources.iter().map(|source| (&source.route, false)).chain([(&action.op.target, true)]);
     routes.filter_map(|(route, written)| if let Route::Local(span) = route { Some((*span, written)) } else { None })
 }
 
 pub(super) fn check(team: &Team) -> Result<Layout, Fault> {
-    let mut layout = Layout { sizes: Vec::new(), extents: Vec::new(), buffers: Vec::new(), overlaid: Vec::new() };
+    let mut layout = Layout::default();
     team.ranks().try_for_each(|rank| layout.add_rank(team, rank))?;
+    relaying::tell_lengths(team, &mut layout)?;
+    team.ranks().for_each(|rank| layout.add_views(team, rank));
     for (id, action) in team.actions.iter().enumerate() {
         let unknown = || team.fault(id, Flaw::Size, "has a length that the rank does not know");
         let extent = layout.known_cells(action.rank, action.op.extent).ok_or_else(unknown)?;
@@ -108,16 +169,23 @@ pub(super) fn check(team: &Team) -> Result<Layout, Fault> {
     }
     let mut uses = Vec::new();
     for rank in team.ranks() {
-        (0..)
-            .map_while(|round| team.round(rank, round))
-            .try_for_each(|round| races(team, &layout, round, &mut uses))?;
+        (0..).map_while(|round| team.round(rank, round)).try_for_each(|round| {
+            races(team, &layout, round.clone(), &mut uses).and_then(|()| relaying::races(team, &layout, round))
+        })?;
     }
     Ok(layout)
 }
 
 fn trespass(team: &Team, rank: Rank, span: Span, written: bool) -> Option<&'static str> {
-    if span.blocks == 0 || matches!(span.buffer, Buffer::Scratch(_)) {
-        return None;
+    match span.buffer {
+        Buffer::View(_) => {
+            let view = relaying::view_of(team, rank, span)?;
+            let buffer = view.buffer()?;
+            let of_block = |start| trespass(team, rank, Span { buffer, start, blocks: 1 }, written);
+            return relaying::blocks(team, view).find_map(of_block);
+        }
+        Buffer::Input | Buffer::Output if span.blocks > 0 => {}
+        _ => return None,
     }
     let (specification, parts) = (team.specification, team.parts());
     let within = |blocks: Range<u32>| blocks.start <= span.start && span.range().end <= blocks.end;

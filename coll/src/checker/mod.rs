@@ -6,6 +6,7 @@
 //! | `form` | each step is well formed, and working in place changes no message |
 //! | `team` | every message has both its ends, and a number of its own |
 //! | `memory` | spans exist, sizes agree for any counts, and no round has a race, even with a result over its input |
+//! | `relaying` | a table is told the lengths of just the blocks that it gets, and a tally comes before the data |
 //! | `progress` | nothing deadlocks, on the meanest transport or in program order |
 //! | `values` | the right blocks end in the right places, rightly bracketed |
 //! | `knowledge` | barriers and the *all* modes wait for everyone |
@@ -18,6 +19,7 @@ mod form;
 mod knowledge;
 mod memory;
 mod progress;
+mod relaying;
 mod specification;
 pub mod sweep;
 mod team;
@@ -81,6 +83,7 @@ pub fn check(
 
 fn run(specification: &Specification, members: Vec<&Member>) -> Result<(), Fault> {
     let team = Team::connect(specification, members)?;
+    relaying::check_order(&team)?;
     let layout = memory::check(&team)?;
     let order = progress::in_program_order(&team)?;
     values::check(&team, &layout, &order)?;

@@ -15,6 +15,9 @@ type Value = u32;
 const UNWRITTEN: Value = Value::MAX;
 const OVERWRITTEN: Value = Value::MAX - 1;
 
+/// The block that a tally is.
+const TALLY: u32 = u32::MAX;
+
 /// Expressions with more leaves than this are summarised in messages.
 const LEAVES_SHOWN: u32 = 40;
 
@@ -91,15 +94,22 @@ pub(super) fn check(team: &Team, layout: &Layout, order: &[Id]) -> Result<(), Fa
             let leaf = Expression { operands: None, first: rank, block, leaves: 1, is_fixed: true };
             cells[cell(rank, input_buffer(team, rank), block)] = values.add(leaf);
         }
+        let leaf = Expression { operands: None, first: rank, block: TALLY, leaves: 1, is_fixed: true };
+        cells[first_cell(rank, Span::TALLY)] = values.add(leaf);
     }
 
     // Each message gets cells of its own, after those of the buffers.
     let mut results = vec![0; team.actions.len()];
     let (mut operands, mut stack) = (Vec::new(), Vec::new());
-    for &id in order {
+    // Lengths have been followed already, to find the sizes.
+    for &id in order.iter().filter(|&&id| !matches!(team.actions[id].op.extent.buffer, Buffer::Lengths(_))) {
         let action = &team.actions[id];
         let blocks = action.op.extent.blocks as usize;
-        if blocks > 0 && action.op.sources.len() > 1 && !specification.shape.collective.reduces() {
+        if blocks > 0
+            && action.op.sources.len() > 1
+            && !specification.shape.collective.reduces()
+            && action.op.extent != Span::TALLY
+        {
             return Err(team.fault(id, Flaw::Form, "combines data, but the collective has no operator"));
         }
         let mut writers = action.writers.iter();
@@ -117,7 +127,7 @@ pub(super) fn check(team: &Team, layout: &Layout, order: &[Id]) -> Result<(), Fa
         };
         for block in 0..blocks {
             for &(first, merges) in &operands {
-                let mut value = cells[first + block];
+                let mut value = cells[layout.real(first + block)];
                 if value == OVERWRITTEN {
                     return Err(team.fault(id, Flaw::Access, "reads input that the result may have overwritten"));
                 } else if value == UNWRITTEN {
@@ -128,7 +138,7 @@ pub(super) fn check(team: &Team, layout: &Layout, order: &[Id]) -> Result<(), Fa
                 }
                 stack.push(value);
             }
-            cells[results[id] + block] = stack.pop().expect("the brackets have been checked");
+            cells[layout.real(results[id] + block)] = stack.pop().expect("the brackets have been checked");
         }
         if let Route::Local(span) = action.op.target
             && let Some(under) = layout.under(action.rank, span).filter(|under| under.blocks > 1)
@@ -139,7 +149,12 @@ pub(super) fn check(team: &Team, layout: &Layout, order: &[Id]) -> Result<(), Fa
 
     let is_any_order = specification.shape.order == Order::Any;
     let mut counted = HashSet::new();
+    let all_tallies = Wanted { ranks: team.ranks(), block: TALLY };
     for rank in team.ranks() {
+        let has_tally = team.member(rank).program.tally().is_some();
+        if has_tally && !values.has_each_once(cells[first_cell(rank, Span::TALLY)], &all_tallies) {
+            return Err(Fault::of_rank(Flaw::Result, rank, "does not get every rank's tally, each once"));
+        }
         for block in specification.output(rank, parts) {
             let Some(wanted) = specification.wanted(rank, block) else { continue };
             let place = cell(rank, Buffer::Output, block);

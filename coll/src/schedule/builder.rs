@@ -1,7 +1,7 @@
 //! Writing a schedule down.
 
 use super::numbering::TOPICS;
-use super::{Buffer, Operand, Schedule, Span, Step, Target, Term};
+use super::{Buffer, Operand, Schedule, Span, Step, Target, Term, View};
 use crate::shape::{Collective, Rank};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
@@ -102,6 +102,18 @@ impl Builder {
         let blocks = sizes.iter().map(|span| span.blocks).sum();
         self.schedule.scratch.push(sizes);
         Span { buffer: Buffer::Scratch(self.schedule.scratch.len() as u32 - 1), start: 0, blocks }
+    }
+
+    /// Adds `blocks` to the table, and returns the number of the first.
+    pub fn table(&mut self, blocks: u32) -> u32 {
+        self.schedule.table_blocks += blocks;
+        self.schedule.table_blocks - blocks
+    }
+
+    /// The blocks of a view.
+    pub fn view(&mut self, view: View) -> Span {
+        self.schedule.views.push(view);
+        Span { buffer: Buffer::View(self.schedule.views.len() as u32 - 1), start: 0, blocks: view.count() }
     }
 
     /// Sends `data` to `peers`, if there are any. Several need a [topic](Self::under_topic).

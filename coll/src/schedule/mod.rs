@@ -12,7 +12,8 @@
 //! In the other collectives block `r` belongs to rank `r`: it comes from `r`, or goes to it. A buffer that holds one
 //! block, such as the input of a gather, holds the rank's *own* block, not block 0. So *in place* means the same
 //! everywhere: input and output are one buffer. Where the caller gives displacements (gatherv, scatterv, allgatherv,
-//! alltoallv), a span of its buffers is at most one block long. A rank names only blocks whose size it knows.
+//! alltoallv), a span of its buffers is at most one block long, and it takes a [`View`] to name more. A rank names only
+//! blocks whose size it knows.
 //!
 //! A reduce-scatter in place is the exception: it names both buffers, and they start at one address. Its result lies
 //! over block 0 of the input or, with a count per rank, over any blocks up to the rank's own.
@@ -43,11 +44,13 @@
 mod builder;
 mod numbering;
 mod program;
+mod view;
 mod wiring;
 
 pub use builder::{Builder, Tree};
 pub use numbering::{Count, Message, Writes};
 pub use program::{Op, Program, Route, Source, Turn};
+pub use view::{Axis, View, Viewed};
 
 use crate::shape::Rank;
 use smallvec::SmallVec;
@@ -62,6 +65,12 @@ pub enum Buffer {
     Output,
     /// An entry of [`Schedule::scratch`].
     Scratch(u32),
+    /// The blocks of an entry of [`Schedule::views`]. A span of it has them all, as has one of its lengths.
+    View(u32),
+    /// A word for each of those blocks, which holds its length.
+    Lengths(u32),
+    /// One block that sums up a rank's counts: see [`View`].
+    Tally,
 }
 
 /// Consecutive blocks of a buffer.
@@ -78,6 +87,15 @@ pub struct Span {
 impl Span {
     /// No data: what a signal carries.
     pub const EMPTY: Self = Self { buffer: Buffer::Output, start: 0, blocks: 0 };
+
+    /// The tally.
+    pub const TALLY: Self = Self { buffer: Buffer::Tally, start: 0, blocks: 1 };
+
+    /// The lengths of the blocks of this view.
+    pub fn lengths(self) -> Self {
+        let Buffer::View(index) = self.buffer else { panic!("{self:?} is no view") };
+        Self { buffer: Buffer::Lengths(index), ..self }
+    }
 
     /// The given blocks of this span, counted from its start.
     pub fn slice(self, blocks: std::ops::Range<u32>) -> Self {
@@ -145,6 +163,10 @@ pub struct Schedule {
     pub parts: u32,
     /// Each scratch buffer, as the spans of the caller's buffers whose sizes its blocks have.
     pub scratch: Vec<Vec<Span>>,
+    /// The views that its spans name.
+    pub views: Vec<View>,
+    /// How many blocks its table has.
+    pub table_blocks: u32,
     /// The steps, round by round. No round is empty.
     pub rounds: Vec<Vec<Step>>,
     /// Whether the output starts where the input does.
@@ -156,11 +178,18 @@ pub struct Schedule {
 impl Schedule {
     /// The buffer and the block at which a span starts, under one name for each address.
     pub fn start(&self, span: Span) -> (Buffer, u32) {
-        if self.is_overlaid && span.buffer == Buffer::Output { (Buffer::Input, 0) } else { (span.buffer, span.start) }
+        match span.buffer {
+            Buffer::Output if self.is_overlaid => (Buffer::Input, 0),
+            Buffer::View(index) => match self.views.get(index as usize) {
+                Some(&View { of: Viewed::Ranks(buffer), first, .. }) => (buffer, first),
+                _ => (span.buffer, 0),
+            },
+            buffer => (buffer, span.start),
+        }
     }
 
-    /// The blocks of scratch that it needs.
+    /// The blocks of scratch that it needs, with its table.
     pub fn scratch_blocks(&self) -> u64 {
-        self.scratch.iter().flatten().map(|span| u64::from(span.blocks)).sum()
+        self.scratch.iter().flatten().map(|span| u64::from(span.blocks)).sum::<u64>() + u64::from(self.table_blocks)
     }
 }

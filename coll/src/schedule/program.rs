@@ -3,8 +3,8 @@
 //! Wiring spells out what a schedule leaves implicit: which lane carries each message and under which number, which
 //! steps follow which, and which take turns. It still knows no count and no address.
 
-use super::Span;
 use super::numbering::Message;
+use super::{Buffer, Span, View};
 use crate::shape::Rank;
 use smallvec::SmallVec;
 
@@ -63,6 +63,10 @@ pub struct Program {
     pub parts: u32,
     /// See [`super::Schedule::scratch`].
     pub scratch: Vec<Vec<Span>>,
+    /// See [`super::Schedule::views`].
+    pub views: Vec<View>,
+    /// See [`super::Schedule::table_blocks`].
+    pub table_blocks: u32,
     /// The operations in order.
     pub ops: Vec<Op>,
     /// Where in `ops` each round ends.
@@ -74,6 +78,20 @@ pub struct Program {
 }
 
 impl Program {
+    /// The operations of the rounds from the first to the last in which it reduces a tally, if it does.
+    pub fn tally(&self) -> Option<std::ops::Range<usize>> {
+        let is_tally = |op: &Op| op.extent.buffer == Buffer::Tally;
+        let (first, last) = (self.ops.iter().position(is_tally)?, self.ops.iter().rposition(is_tally)?);
+        let ends = || self.round_ends.iter().map(|&end| end as usize);
+        Some(ends().take_while(|&end| end <= first).last().unwrap_or(0)..ends().find(|&end| end > last)?)
+    }
+
+    /// The buffer that a span's blocks are in, if it is a view of the caller's, and otherwise the span's own.
+    pub fn buffer_under(&self, span: Span) -> Buffer {
+        let view = if let Buffer::View(index) = span.buffer { self.views.get(index as usize) } else { None };
+        view.and_then(View::buffer).unwrap_or(span.buffer)
+    }
+
     /// Whether operation `index` may now do piece `piece`, given how many pieces each operation has and has done.
     pub fn may_advance(&self, index: u32, piece: u64, pieces: impl Fn(u32) -> u64, done: impl Fn(u32) -> u64) -> bool {
         let op = &self.ops[index as usize];

@@ -52,6 +52,8 @@ impl<'a> Wiring<'a> {
         let program = Program {
             parts: schedule.parts,
             scratch: schedule.scratch.clone(),
+            views: schedule.views.clone(),
+            table_blocks: schedule.table_blocks,
             ops: Vec::with_capacity(steps),
             round_ends: Vec::with_capacity(schedule.rounds.len()),
             queues: Vec::new(),

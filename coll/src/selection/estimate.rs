@@ -18,9 +18,17 @@ impl Outline {
         let copied = self.copied_blocks * setting.block_bytes;
         let copying = (self.copies * core.step_ns + setting.copy_ns(copied))
             .max(setting.memory_ns(self.touched_blocks * setting.block_bytes));
+        let copying = copying + setting.walk_ns(self.viewed_blocks);
         let (mut path, mut pipeline, mut crossing_blocks) = (copying, 0.0f64, 0.0);
         let mut busy = copying + self.waits * core.switch_ns;
         for stage in self.stages.iter().filter(|stage| stage.first.read.all() > 0.0) {
+            if stage.is_words {
+                // These come once, however many slices follow.
+                let times = stage.times(&setting.of_words());
+                path += stage.times * (times.first_piece + times.later_pieces) / setting.slices;
+                busy += stage.times * stage.share_of_ranks * times.busy / setting.slices;
+                continue;
+            }
             let times = stage.times(setting);
             if stage.overlap != Overlap::Pipeline {
                 path += std::mem::take(&mut pipeline);

@@ -3,7 +3,7 @@
 //! Choosing cannot afford to build every rank's program, so these are bounds from the counts of the team. They hold for
 //! any root, and a test holds each against the programs.
 
-use crate::algorithms::{Parameter, Topology, Variant, leader_count, stretch};
+use crate::algorithms::{Parameter, Topology, Variant, district_count, leader_count, stretch};
 use crate::placement::Placement;
 use crate::shape::{Collective::*, Shape};
 
@@ -21,7 +21,11 @@ pub fn far_peers(variant: Variant, shape: &Shape, placement: &Placement) -> u32 
         (_, "double-tree") => 6,
         (_, "dissemination") | (Barrier, "hierarchical") => digits.saturating_mul(2),
         (_, "knomial") | (Allgather | Allgatherv, "hierarchical") => digits.saturating_add(radix),
-        (Alltoall, "hierarchical") => 2 * members.div_ceil(fewest),
+        _ if variant.is_relay() => {
+            let districts = district_count(shape.collective, placement);
+            let tally = if shape.collective.has_private_counts() { log + 1 } else { 0 };
+            ((members - 1) * districts).div_ceil(fewest) + (members - 1).div_ceil(fewest / districts) + tally
+        }
         (_, "tree" | "tree-eager" | "tree-pipelined" | "hierarchical") => in_tree,
         (_, "hierarchical-leaders") => in_tree.saturating_mul(leader_count(placement)),
         (_, "hierarchical-split") => 2 * log + stretch(shape, placement).map_or(0, |ranks| ranks.div_ceil(fewest) + 1),

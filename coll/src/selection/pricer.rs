@@ -10,7 +10,7 @@ use super::wish::Wish;
 use super::{Choice, LaneSizes, MAX_CHUNK, MAX_SCRATCH, MIN_PULL, Machine, Transfer};
 use crate::algorithms::Variant;
 use crate::placement::Placement;
-use crate::shape::{Collective, Order, Shape};
+use crate::shape::{Collective, Shape};
 use smallvec::SmallVec;
 
 /// The chunks that are tried. Of those that cost the same, the first wins.
@@ -106,10 +106,9 @@ impl<'a> Pricer<'a> {
         if can_be_logarithmic && self.is_huge && variant.is_linear() {
             return Err("linear in the number of ranks".to_owned());
         }
-        // In the fixed order only the flat reduce-scatter does without, and that may need too many connections.
-        let needs_scratch = shape.collective.reduces()
-            && shape.order == Order::Fixed
-            && self.excess(placement.size() - placement.hierarchy().node_sizes().0) > 0;
+        // Only the flat reduce-scatter does without, and that may need too many connections.
+        let needs_scratch =
+            shape.collective.reduces() && self.excess(placement.size() - placement.hierarchy().node_sizes().0) > 0;
         if unsliced_scratch(variant, shape, placement, self.bytes) > MAX_SCRATCH && !needs_scratch {
             return Err(format!("may need over {} MiB of scratch", MAX_SCRATCH >> 20));
         }
@@ -166,18 +165,19 @@ impl<'a> Pricer<'a> {
         let eager_bytes = (lanes.eager)(ranks, !is_tcp) as f64;
         let whole = if self.shape.collective.is_elementwise() { bytes } else { bytes * f64::from(ranks) };
         let (is_cached, block_bytes) = (whole < CACHED_BYTES, bytes / parts / slices);
-        Setting { machine, lanes, ranks, is_crowded, is_cached, eager_bytes, block_bytes, transfer }
+        Setting { machine, lanes, ranks, is_crowded, is_cached, eager_bytes, block_bytes, slices, transfer }
     }
 
     fn with_best_transfer(&self, subject: Subject<impl Fn(Setting) -> f64>) -> Price {
         let (Self { shape, placement, bytes, wish, .. }, variant) = (self, subject.variant);
         let collective = shape.collective;
-        let scratch_blocks = if collective.is_vector() { 0 } else { variant.scratch_bound(shape, placement) };
+        let is_sliced = !collective.is_vector() || variant.is_relay();
+        let scratch_blocks = if is_sliced { variant.scratch_bound(shape, placement) } else { 0 };
         let time = |bytes: f64, transfer: Transfer| {
             let block_bytes = bytes / subject.parts;
             // What does not fit the scratch runs slice by slice.
             let mut slices = (scratch_blocks as f64 * block_bytes / MAX_SCRATCH as f64).ceil().max(1.0);
-            if slices > 1.0 && !collective.is_elementwise() {
+            if slices > 1.0 && !collective.is_elementwise() && !variant.is_relay() {
                 slices = slices.max((block_bytes / transfer.chunk as f64).ceil());
             }
             slices * (subject.time)(self.setting(bytes, subject.parts, slices, transfer))
@@ -232,7 +232,8 @@ impl<'a> Pricer<'a> {
 /// The scratch of a call that cannot be run in slices, since its blocks differ in size. A single block counts as none:
 /// a reduce-scatter in place cannot do with less.
 pub(super) fn unsliced_scratch(variant: Variant, shape: &Shape, placement: &Placement, bytes: Option<usize>) -> u64 {
-    let blocks = if shape.collective.is_vector() { variant.scratch_bound(shape, placement) } else { 0 };
+    let blocks =
+        if shape.collective.is_vector() && !variant.is_relay() { variant.scratch_bound(shape, placement) } else { 0 };
     if blocks > 1 { blocks.saturating_mul(bytes.map_or(u64::MAX, |bytes| bytes as u64)) } else { 0 }
 }
 

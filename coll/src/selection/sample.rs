@@ -2,8 +2,9 @@
 
 use super::Distance;
 use super::picks::{Picks, count_caches, readers};
+use super::setting::TALLY_WORDS;
 use crate::placement::Placement;
-use crate::schedule::{Op, Program, Route};
+use crate::schedule::{Buffer, Op, Program, Route};
 use crate::shape::Rank;
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -13,6 +14,9 @@ pub(super) struct Task {
     /// An index into [`Sample::rounds`].
     pub round: usize,
     pub blocks: f64,
+    /// Whether those are words of lengths or of a tally, and how many blocks of views it walks.
+    pub is_words: bool,
+    pub viewed: f64,
     /// How many of its operands are local, and how many come from the network.
     pub local_inputs: f64,
     pub far_inputs: f64,
@@ -161,9 +165,14 @@ impl Task {
             Route::Node(mates, _) if mates.len() > 1 => count_caches(placement, readers(op)) as u32,
             _ => 1,
         };
+        let routes = op.sources.iter().map(|source| &source.route).chain([&op.target]);
+        let views =
+            routes.filter(|route| matches!(route, Route::Local(span) if matches!(span.buffer, Buffer::View(_))));
         Self {
             round,
-            blocks: op.extent.blocks.into(),
+            blocks: if op.extent.buffer == Buffer::Tally { TALLY_WORDS } else { op.extent.blocks.into() },
+            is_words: matches!(op.extent.buffer, Buffer::Lengths(_) | Buffer::Tally),
+            viewed: views.count() as f64 * f64::from(op.extent.blocks),
             local_inputs,
             far_inputs,
             inputs,

@@ -16,6 +16,12 @@ const RANKS_PER_CORE: f64 = 4.0;
 const SWITCHES_PER_HOP: f64 = 2.0;
 const EXPOSED_PATH: f64 = 0.1;
 
+/// Assumed: finding a block of a view, and starting to copy it, takes this part of a step.
+const STEPS_PER_VIEWED_BLOCK: f64 = 0.125;
+/// The bytes of a length, and the lengths that a tally is as long as.
+const WORD_BYTES: f64 = 8.0;
+pub(super) const TALLY_WORDS: f64 = 4.0;
+
 /// The call and the machine.
 #[derive(Clone, Copy)]
 pub(super) struct Setting<'a> {
@@ -28,6 +34,8 @@ pub(super) struct Setting<'a> {
     /// A piece longer than this waits for a grant before it crosses the network.
     pub eager_bytes: f64,
     pub block_bytes: f64,
+    /// How many slices the call runs in. This is one of them.
+    pub slices: f64,
     pub transfer: Transfer,
 }
 
@@ -37,6 +45,16 @@ impl Setting<'_> {
         let (total, chunk) = (blocks * self.block_bytes, self.transfer.chunk as f64);
         let count = if total > chunk { (total / chunk).ceil() } else { 1.0 };
         (count, total / count, self.transfer.pull && total.min(chunk) >= MIN_PULL as f64)
+    }
+
+    /// The same setting for messages whose blocks are lengths, or the words of a tally.
+    pub(super) fn of_words(self) -> Self {
+        Self { block_bytes: WORD_BYTES, ..self }
+    }
+
+    /// What it costs besides copying them that so many blocks do not lie end to end.
+    pub(super) fn walk_ns(&self, blocks: f64) -> f64 {
+        blocks * STEPS_PER_VIEWED_BLOCK * self.machine.core.step_ns
     }
 
     pub(super) fn copy_ns(&self, bytes: f64) -> f64 {

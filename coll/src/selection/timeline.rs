@@ -94,12 +94,13 @@ impl<'a> Timeline<'a> {
     fn price_pieces(&mut self) {
         let sample = self.sample;
         for task in &sample.tasks {
-            let (count, bytes, may_pull) = self.setting.cut(task.blocks);
+            let setting = if task.is_words { self.setting.of_words() } else { self.setting };
+            let (count, bytes, may_pull) = setting.cut(task.blocks);
             let is_pulled = may_pull && !task.followed && task.output != Some(Distance::Network);
             let holds_round = match task.output {
                 None => false,
                 Some(Distance::Network) => bytes > self.setting.eager_bytes,
-                Some(_) => is_pulled || task.blocks * self.setting.block_bytes > self.setting.ring_bytes(),
+                Some(_) => is_pulled || task.blocks * setting.block_bytes > self.setting.ring_bytes(),
             };
             let wire_ns = sample.picks.nic_share * self.setting.wire_ns(bytes);
             let awaited = 1 + task.after.len() + task.seen_inputs().count();
@@ -121,6 +122,7 @@ impl<'a> Timeline<'a> {
         let is_lone = piece.count == 1.0 && self.sample.actors[self.sample.rounds[task.round].actor].node_messages == 1;
         let prepared_bytes = if is_lone { piece.bytes.min(self.setting.lanes.short as f64) } else { 0.0 };
         let mut time = setting.machine.core.step_ns
+            + setting.walk_ns(task.viewed / piece.count)
             + task.output.map_or(0.0, |distance| end_of_message(distance, piece.is_pulled, prepared_bytes));
         for &(distance, from) in &task.inputs {
             let is_pulled = distance != Distance::Network

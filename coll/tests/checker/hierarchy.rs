@@ -88,8 +88,8 @@ fn in_the_fixed_order_a_node_forwards_its_whole_subtrees() {
 }
 
 #[test]
-fn an_alltoall_has_one_message_for_each_pair_of_nodes() {
-    for placement in placements() {
+fn an_alltoall_on_many_nodes_has_one_message_for_each_pair() {
+    for placement in ["AABBBCDDD", "ABCDABCDABCDE"].map(lettered) {
         let others = placement.nodes().len() - 1;
         assert_eq!(crossings("hierarchical", &Shape::new(Alltoall), &placement), vec![(others, others); others + 1]);
     }

@@ -5,3 +5,4 @@ mod mutants;
 mod neighbourhood;
 mod overlay;
 mod registry;
+mod relaying;

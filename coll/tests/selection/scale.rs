@@ -5,9 +5,10 @@ use allhands_coll::algorithms::{Variant, program, variants};
 use allhands_coll::checker::sweep::random_placement;
 use allhands_coll::placement::Placement;
 use allhands_coll::schedule::Route;
-use allhands_coll::selection::{Policy, far_peers};
+use allhands_coll::selection::{Conditions, Policy, Selector, far_peers};
 use allhands_coll::shape::{Collective, Collective::*, Order, Rank, Shape};
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// The most ranks of other nodes that the program of one of `ranks` names.
 fn contacted(variant: Variant, shape: &Shape, placement: &Placement, ranks: impl Iterator<Item = Rank>) -> u32 {
@@ -36,6 +37,39 @@ fn no_algorithm_contacts_more_ranks_than_selection_reckons_with() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn no_default_algorithm_exceeds_the_budget_of_connections() {
+    // The second is what a NIC with 131,072 queue pairs leaves each of 128 ranks.
+    for (placement, budget) in [(blocks(12, 8), 24), (blocks(1024, 128), 900), (blocks(100, 96), 40)] {
+        let mut selector = Selector::new(Arc::default(), Conditions { peer_budget: Some(budget), ..conditions() });
+        let (size, mut checked) = (placement.size(), Vec::new());
+        for (collective, order) in Collective::ALL.into_iter().flat_map(|it| [(it, Order::Fixed), (it, Order::Any)]) {
+            let shape =
+                Shape { root: if collective.is_rooted() { size / 3 } else { 0 }, order, ..Shape::new(collective) };
+            for bytes in [8, 1 << 10, 64 << 10, 16 << 20] {
+                let bytes = (!collective.has_private_counts()).then_some(bytes);
+                let variant = selector.choose(&shape, &placement, bytes).unwrap().variant;
+                assert!(far_peers(variant, &shape, &placement) <= budget, "{variant:?} of {bytes:?} on {size}");
+                // A ring's program is long, and its peers are plain.
+                if !checked.contains(&variant) && variant.name() != "ring" {
+                    let ranks = [0, 1, size / 3, size / 2 - 1, size - 1].into_iter();
+                    assert!(contacted(variant, &shape, &placement, ranks) <= budget, "{variant:?} on {size}");
+                    checked.push(variant);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn short_blocks_are_relayed_between_a_thousand_nodes() {
+    let (model, placement) = (Policy::default().model(&conditions()), blocks(1024, 128));
+    for (collective, bytes) in [(Alltoall, Some(64)), (Alltoallv, None), (Gatherv, None), (Scatterv, None)] {
+        let choice = model.choose(&Shape::new(collective), &placement, bytes).unwrap();
+        assert_eq!(choice.variant.name(), "hierarchical", "{collective}");
     }
 }
 

@@ -87,6 +87,13 @@ impl Engine {
         group
     }
 
+    /// Frees the plans, and the memory that is kept for their calls. A simulation does so to hold more ranks.
+    pub fn forget_plans(&mut self) {
+        self.groups.iter_mut().for_each(|(_, group)| group.planner.forget_all());
+        (self.marks, self.tables) = (vec![0], Vec::new());
+        self.devices.free_spares();
+    }
+
     /// Forces an algorithm on a team's later calls, or stops doing so. Every rank must do the same.
     pub fn force(&mut self, id: ChannelId, collective: Collective, variant: Option<Variant>) {
         let (group, members) = (self.channels[id.0].group, self.channels[id.0].members.clone());

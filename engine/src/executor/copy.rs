@@ -51,6 +51,12 @@ impl Step<'_> {
                     (*pattern).unpack(from, into, at, bytes)
                 }
                 (Storage::Gaps(pattern, at), Storage::Plain) if !streams => (*pattern).pack(from, at, into, bytes),
+                (Storage::Plain | Storage::Mapped, Storage::Scattered(view, at)) => {
+                    self.ports.walker().copy::<false>(self.run, view, at, from.cast_mut(), bytes)
+                }
+                (Storage::Scattered(view, at), Storage::Plain) => {
+                    self.ports.walker().copy::<true>(self.run, view, at, into, bytes)
+                }
                 (Storage::Private { .. }, Storage::Plain) if piece.number < *ahead => {}
                 (Storage::Private { ready, is_split }, Storage::Plain) => {
                     // Pieces that lie end to end on both sides take one system call.
@@ -91,10 +97,16 @@ impl Step<'_> {
             unsafe {
                 match operand.storage {
                     Storage::Gaps(pattern, at) => (*pattern).pack(operand.data, at + start, tile, length),
+                    Storage::Scattered(view, at) => {
+                        self.ports.walker().copy::<true>(self.run, view, at + start, tile, length)
+                    }
                     _ => self.pull(instruction, operand.data.wrapping_add(start), tile, length, false)?,
                 }
                 match storage {
                     Storage::Gaps(pattern, at) => (*pattern).unpack(tile, into, at + start, length),
+                    Storage::Scattered(view, at) => {
+                        self.ports.walker().copy::<false>(self.run, view, at + start, tile, length)
+                    }
                     _ => self.copy_plain(tile, into.add(start), length, streams),
                 }
             }

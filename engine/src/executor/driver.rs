@@ -5,7 +5,7 @@
 
 use super::frame::{Frame, Piece, Step};
 use super::stopwatch::Stopwatch;
-use super::{Devices, Ports, Workspace};
+use super::{Devices, Ports, SPARE_WALKERS, Workspace};
 use crate::Result;
 use crate::plan::Run;
 use crate::way::Way;
@@ -43,13 +43,14 @@ pub(crate) struct Executor {
 impl Executor {
     pub(crate) fn new(id: u64, lane: Lane, lane_bytes: usize) -> Self {
         let (edges, eager_limit) = (Default::default(), eager_limit(lane_bytes));
-        let ports = Ports { id, lane, lane_bytes, eager_limit, edges, lent_near: None, has_lent_far: false };
+        let ports =
+            Ports { id, lane, lane_bytes, eager_limit, edges, lent_near: None, has_lent_far: false, walker: None };
         Self { ports, pieces: 0, pass: 0, next: 0, round: 0..0, workspace: None, stopwatch: Stopwatch::default() }
     }
 
     /// Frees the scratch of a call that failed, once the network cannot touch it any more.
     pub(crate) fn drop_workspace(&mut self) {
-        self.workspace = None;
+        (self.workspace, self.ports.walker) = (None, None);
     }
 
     /// As [`Executor::advance`] for a call that has not been advanced yet, with what most calls need compiled in place.
@@ -216,6 +217,7 @@ impl Executor {
             devices.lanes.prepare_ring(&self.ports.lane, run.bytes.min(MAX_PREPARED_BYTES));
         }
         self.workspace.take().into_iter().for_each(|workspace| devices.take_back(workspace));
+        devices.walkers.extend(self.ports.walker.take().filter(|_| devices.walkers.len() < SPARE_WALKERS));
         self.pass = 0;
     }
 }

@@ -10,25 +10,32 @@ mod frame;
 mod needs;
 mod operand;
 mod round;
+mod stages;
 mod step;
 mod stopwatch;
+mod tally;
 mod target;
+mod walker;
 
 pub(crate) use driver::{Executor, Patience};
 pub(crate) use needs::{Need, What};
+pub(crate) use tally::{Disagreement, Tally};
 
 use crate::Result;
 use crate::config::Config;
-use crate::plan::{Far, Plan};
+use crate::plan::{Far, Plan, Run};
 use crate::way::Way;
 use allhands_kernels::copy::{Copy, ordinary, streaming};
 use allhands_transport::link::{EdgeId, Link};
 use allhands_transport::shm::{Lane, Lanes};
 use combine::{Scratch, Tiles};
 use rustc_hash::FxHashMap;
+use walker::Walker;
 
 /// How many workspaces are kept for later calls.
 const SPARE_WORKSPACES: usize = 4;
+/// And how many walkers, each of which may hold a whole table.
+const SPARE_WALKERS: usize = 2;
 
 /// What all channels share.
 pub(crate) struct Devices {
@@ -45,6 +52,9 @@ pub(crate) struct Devices {
     /// A call borrows one from the top for as long as it needs scratch or runs a round side by side.
     #[expect(clippy::vec_box, reason = "they move in and out of channels, which are kept small")]
     workspaces: Vec<Box<Workspace>>,
+    /// A call with views borrows one of these too.
+    #[expect(clippy::vec_box, reason = "as for workspaces")]
+    walkers: Vec<Box<Walker>>,
     /// These repeat the [`Config`].
     min_pull: usize,
     scratch_bytes: usize,
@@ -61,6 +71,8 @@ struct Workspace {
 /// How far one instruction of the current round is.
 #[derive(Clone, Copy, Default)]
 struct Cursor {
+    /// Its length, and the pieces that this makes.
+    total: usize,
     pieces: u64,
     done: u64,
     /// The pieces that have room granted, or that have been pulled.
@@ -81,6 +93,7 @@ impl Devices {
             tiles,
             tickets,
             workspaces,
+            walkers: Vec::new(),
             min_pull,
             scratch_bytes,
             specialises,
@@ -106,7 +119,25 @@ impl Devices {
         // Without the memory, the call fails once it has started, which tells the other ranks.
         _ = plan.lowered.scratch_end().map(|_| workspace.scratch.reserve(plan.scratch_bytes));
         self.workspaces.push(workspace);
+        if plan.lowered.views.is_some() {
+            // What is pulled into scattered blocks goes through a tile.
+            self.tiles.for_copying(plan.chunk, plan.may_pull)?;
+            let mut walker = self.walkers.pop().unwrap_or_default();
+            _ = walker.provide_for(plan);
+            self.walkers.push(walker);
+        }
         Ok(())
+    }
+
+    fn lend_walker(&mut self, run: &Run) -> Result<Box<Walker>> {
+        let mut walker = self.walkers.pop().unwrap_or_default();
+        walker.begin(run).map(|()| walker)
+    }
+
+    /// Frees what no call has borrowed. Plans that were made before are no longer provided for.
+    pub(crate) fn free_spares(&mut self) {
+        self.workspaces.clear();
+        self.walkers.clear();
     }
 
     fn take_back(&mut self, mut workspace: Box<Workspace>) {
@@ -134,9 +165,15 @@ pub(crate) struct Ports {
     /// The ticket of the last piece that is lent to node mates, and whether any is lent to the network.
     lent_near: Option<u64>,
     has_lent_far: bool,
+    /// The oldest call's, if it has views and has begun.
+    walker: Option<Box<Walker>>,
 }
 
 impl Ports {
+    fn walker(&self) -> &Walker {
+        self.walker.as_ref().expect("a call with views has a walker")
+    }
+
     #[inline]
     fn edge(&mut self, far: Far, link: &mut Link) -> Result<EdgeId> {
         match self.edges.get(&far.rank) {

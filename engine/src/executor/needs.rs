@@ -1,6 +1,6 @@
 //! What a call that stands still lacks, and from whom.
 
-use super::{Cursor, Devices, Executor};
+use super::{Devices, Executor};
 use crate::members::Members;
 use crate::plan::{Far, Run, Source, Target};
 use allhands_coll::shape::Rank;
@@ -57,21 +57,23 @@ impl Executor {
     pub(crate) fn needs(&mut self, whole: &Run, members: &Members, devices: &mut Devices) -> Vec<Need> {
         let ((run, frame), lowered) = (self.current_pass(whole, std::ptr::null_mut()), &*whole.plan.lowered);
         let round = match self.round.clone() {
-            round if round.is_empty() && self.next < lowered.instructions.len() => lowered.round_of(self.next),
+            // With views, a call that has begun is always in a round.
+            round if round.is_empty() && lowered.views.is_none() && self.next < lowered.instructions.len() => {
+                lowered.round_of(self.next)
+            }
             round => round,
         };
         let cursor = |index: u32| match self.workspace.as_ref().filter(|_| !self.round.is_empty()) {
             Some(workspace) => workspace.cursors[index as usize - round.start],
-            None => {
-                let pieces = run.length(&lowered.instructions[index as usize]).div_ceil(frame.chunk).max(1) as u64;
-                Cursor { pieces, done: u64::from((index as usize) < self.next), ahead: 0 }
-            }
+            None => self.cursor(&run, &frame, index as usize),
         };
+        let cursors: Vec<_> = (round.start as u32..round.end as u32).map(cursor).collect();
+        let cursor = |index: u32| cursors[index as usize - round.start];
 
         let (ports, mut needs, mut lacks_readers) = (&mut self.ports, Vec::new(), false);
         for index in (round.start as u32..round.end as u32).filter(|&index| cursor(index).done < cursor(index).pieces) {
             let (instruction, before) = (&lowered.instructions[index as usize], needs.len());
-            let piece = frame.piece(cursor(index).done, run.length(instruction));
+            let piece = frame.piece(cursor(index).done, cursor(index).total);
             let (bytes, is_eager) = (piece.total as u64, piece.total.min(frame.chunk) <= ports.eager_limit);
             let far_need = |far: Far, edge: Option<EdgeId>, what| {
                 let piece = edge.map(|edge| (edge, piece.stamp(&run, far.message)));

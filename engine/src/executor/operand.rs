@@ -1,7 +1,8 @@
 //! The operands of a [`Step`]: finding each where it is, and releasing it once it has been used.
 
 use super::frame::{Piece, Step};
-use crate::plan::{Far, Instruction, Local, Source};
+use super::walker::Found;
+use crate::plan::{Far, Instruction, Local, Source, VIEW};
 use crate::{Error, ErrorKind, Result};
 use allhands_kernels::pack::Pattern;
 use allhands_transport::shm::{Arrival, Holder};
@@ -22,6 +23,8 @@ pub(super) enum Storage {
     },
     /// It is the base of a buffer with gaps, and the data starts this far into that buffer's packed bytes.
     Gaps(*const Pattern, usize),
+    /// It means nothing: the data starts this far into a view, or into its lengths.
+    Scattered(Local, usize),
 }
 
 /// An operand that is there.
@@ -53,13 +56,26 @@ impl Step<'_> {
     /// Where a piece of this rank's memory is.
     #[inline(always)]
     pub(super) fn locate<const SHORT: bool>(&self, local: Local, piece: Piece) -> (*mut u8, Storage) {
+        if !SHORT && local.buffer >= VIEW {
+            return match self.ports.walker().find(self.run, local, piece.start) {
+                Found::Here(data) => (data, Storage::Plain),
+                Found::InBuffer(buffer, offset) => self.in_buffer(buffer, offset),
+                Found::Scattered => (std::ptr::null_mut(), Storage::Scattered(local, piece.start)),
+            };
+        }
         let (base, offset) =
             (self.frame.buffers[usize::from(local.buffer & 3)], self.run.mark(local.offset) + piece.start);
         if SHORT || local.buffer > 1 {
             return (base.wrapping_add(offset), Storage::Plain);
         }
         let offset = self.frame.shift + self.frame.block.map_or(offset, |block| offset / self.frame.chunk * block);
-        match self.run.patterns[usize::from(local.buffer)] {
+        self.in_buffer(local.buffer.into(), offset)
+    }
+
+    #[inline(always)]
+    fn in_buffer(&self, buffer: usize, offset: usize) -> (*mut u8, Storage) {
+        let base = self.frame.buffers[buffer];
+        match self.run.patterns[buffer] {
             None => (base.wrapping_add(offset), Storage::Plain),
             Some(pattern) => (base, Storage::Gaps(&raw const **pattern, offset)),
         }

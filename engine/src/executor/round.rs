@@ -15,16 +15,30 @@ impl Executor {
     /// The run as its current pass sees it, and that pass's frame.
     pub(super) fn current_pass<'a>(&self, run: &Run<'a>, scratch: *mut u8) -> (Run<'a>, Frame) {
         let (mut pass, mut frame) = (*run, Frame { way: self.stopwatch.way, ..Frame::whole(run, scratch) });
-        if let (_, Some(slice)) = run.passes() {
-            pass.marks = run.marks_of_pass(self.pass);
+        if self.pass > 0 {
             pass.hash = mix(run.hash, !self.pass);
             pass.first_slot = run.first_slot.wrapping_add(self.pass * u64::from(run.plan.lowered.program.slots));
+        }
+        if let (_, Some(slice)) = run.passes() {
+            pass.marks = run.marks_of_pass(self.pass);
             frame.shift = slice * self.pass as usize;
             if run.has_equal_blocks() {
                 (frame.chunk, frame.block) = (slice.min(run.bytes - frame.shift), Some(run.bytes));
             }
         }
         (pass, frame)
+    }
+
+    /// The cursor of an instruction whose round has so far run in program order.
+    #[inline(always)]
+    pub(super) fn cursor(&self, run: &Run, frame: &Frame, index: usize) -> Cursor {
+        let total = run.length(&run.plan.lowered.instructions[index]);
+        Cursor {
+            total,
+            pieces: total.div_ceil(frame.chunk).max(1) as u64,
+            done: u64::from(index < self.next),
+            ahead: 0,
+        }
     }
 
     /// Runs the current round side by side. [`Stop::Long`] means that it is over, and that another follows.
@@ -40,8 +54,11 @@ impl Executor {
         patience: u32,
     ) -> Result<Stop> {
         let lowered = &*whole.plan.lowered;
+        if let Some(views) = lowered.views.as_deref().filter(|_| self.round.is_empty()) {
+            self.between_rounds(whole, views, devices)?;
+        }
         if self.round.is_empty() && self.next == lowered.instructions.len() {
-            if self.pass + 1 == whole.passes().0 {
+            if self.pass + 1 >= whole.passes().0 {
                 return Ok(Stop::End);
             }
             (self.pass, self.next) = (self.pass + 1, 0);
@@ -51,9 +68,9 @@ impl Executor {
         let (run, frame) = self.current_pass(whole, scratch);
         if self.round.is_empty() && !lowered.instructions.is_empty() {
             self.round = lowered.round_of(self.next);
-            let cursor = |index: usize| {
-                let pieces = run.length(&lowered.instructions[index]).div_ceil(frame.chunk).max(1) as u64;
-                Cursor { pieces, done: u64::from(index < self.next), ahead: 0 }
+            let cursor = |index: usize| match &lowered.views {
+                None => self.cursor(&run, &frame, index),
+                Some(views) => self.cursor_with_views(&run, views, index),
             };
             workspace.cursors.clear();
             workspace.cursors.extend(self.round.clone().map(cursor));
@@ -122,7 +139,7 @@ impl Executor {
         let mut step = Step { run, frame, ports: &mut self.ports, devices };
         for index in self.next..self.round.end {
             let (instruction, cursor) = (&lowered.instructions[index], cursors[index - first]);
-            let total = run.length(instruction);
+            let total = cursor.total;
             if lowered.uses_network && cursor.done < cursor.pieces {
                 // SAFETY: the caller's promise.
                 unsafe { step.grant(instruction, total, &mut cursors[index - first]) }?;

@@ -2,6 +2,7 @@
 
 use super::marks::{Listing, Recipe, Sum, sums_of};
 use super::size::Sides;
+use super::views::{LENGTHS, TALLY, VIEW, Views};
 use super::{Far, Instruction, Local, Lowered, Mark, Operands, Source, Target};
 use crate::members::Members;
 use allhands_coll::schedule::{Buffer, Op, Program, Route, Span};
@@ -84,16 +85,16 @@ pub(super) fn lower(program: Program, members: &Members, sides: Sides, is_listed
         (_, Target::Local(Local { buffer: 2, .. })) => false,
         (operands, _) => matches!(operands, Operands::One(Source::Local(Local { buffer: 0 | 1, .. }))),
     };
+    let last_send = instructions.iter().rposition(|it| !matches!(it.target, Target::Local(_)));
     let parts = if sides.collective.is_elementwise() { program.parts as usize } else { 1 };
+    let views = Views::of(&program, members.rank, &members.placement);
     Lowered {
         recipe: Recipe { given, boundaries: boundaries.into(), parts, sums: sums.into() },
         uses_node: reads_near || last_reader.is_some(),
         uses_network: reads_far || !far_targets.is_empty(),
-        independent: instructions.iter().take_while(is_independent).count(),
-        sends_end: instructions
-            .iter()
-            .rposition(|it| !matches!(it.target, Target::Local(_)))
-            .map_or(0, |last| last + 1),
+        independent: instructions.iter().take_while(|it| views.is_none() && is_independent(it)).count(),
+        sends_end: if views.is_some() { usize::MAX } else { last_send.map_or(0, |last| last + 1) },
+        views,
         only_sends: !reads_near && !reads_far,
         instructions,
         program,
@@ -155,6 +156,8 @@ impl Lowering<'_> {
         match span.buffer {
             _ if span.blocks == 0 => [0, 0],
             Buffer::Scratch(buffer) => ends.map(|block| self.in_scratch(buffer, block)),
+            // These are measured when their round begins.
+            Buffer::View(_) | Buffer::Lengths(_) | Buffer::Tally => [0, 0],
             buffer if self.is_listed => {
                 let sums = sums_of(self.sides.sizes_of(buffer == Buffer::Output), self.width);
                 ends.map(|block| sums as Mark + block)
@@ -169,6 +172,9 @@ impl Lowering<'_> {
             Buffer::Input => 0,
             Buffer::Output => 1,
             Buffer::Scratch(buffer) => return Local { buffer: 2, offset: self.in_scratch(buffer, span.start) },
+            Buffer::View(view) => return Local { buffer: VIEW, offset: view },
+            Buffer::Lengths(view) => return Local { buffer: LENGTHS, offset: view },
+            Buffer::Tally => return Local { buffer: TALLY, offset: 0 },
         };
         let offset = match self.sides.holds[buffer] {
             _ if span.blocks == 0 => 0,

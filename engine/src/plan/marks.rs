@@ -88,15 +88,18 @@ impl Recipe {
         marks
     }
 
-    /// The first parts of a vector take a `grain` more each, until none is left over.
+    /// Some parts of a vector take a `grain` more. They are spread evenly, since on a large team those may be all that
+    /// have any data.
     #[inline(never)]
     fn fill_any(&self, marks: &mut [usize], bytes: usize, grain: usize) {
         let (each, over) = match self.parts {
             1 => (bytes, 0),
             parts => (bytes / grain / parts * grain, bytes / grain % parts),
         };
+        // In units of 2^-32, which spares a division for each mark.
+        let share = if over == 0 { 0 } else { ((over as u64) << 32).div_ceil(self.parts as u64) };
         for (mark, &blocks) in marks[self.given..].iter_mut().zip(&self.boundaries) {
-            *mark = blocks as usize * each + over.min(blocks as usize) * grain;
+            *mark = blocks as usize * each + (u64::from(blocks) * share >> 32) as usize * grain;
         }
         for (index, Sum { base, extent: [start, end] }) in (self.given + self.boundaries.len()..).zip(&self.sums) {
             marks[index] = marks[*base as usize].saturating_add(marks[*end as usize] - marks[*start as usize]);

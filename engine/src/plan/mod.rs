@@ -13,11 +13,13 @@ mod neighbourhood;
 mod planner;
 mod run;
 mod size;
+mod views;
 
 pub use planner::MAX_ELEMENT_BYTES;
 pub(crate) use planner::Planner;
 pub(crate) use run::{Run, SavedRun};
 pub(crate) use size::Size;
+pub(crate) use views::{LENGTHS, Layout, VIEW, Views};
 
 use crate::signature::Signature;
 use crate::way::{Chooser, Way};
@@ -38,7 +40,7 @@ pub(crate) type Mark = u32;
 /// This rank's memory.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Local {
-    /// 0 for the input, 1 for the output, 2 for scratch.
+    /// 0 for the input, 1 for the output, 2 for scratch; or [`VIEW`] and beyond.
     pub(crate) buffer: u8,
     pub(crate) offset: Mark,
 }
@@ -102,6 +104,8 @@ pub(crate) struct Lowered {
     pub(crate) instructions: Box<[Instruction]>,
     pub(crate) program: Program,
     recipe: Recipe,
+    /// With these, every round runs side by side, and nothing is sent before the call's turn.
+    pub(crate) views: Option<Box<Views>>,
     /// The peers on other nodes that it sends to.
     pub(crate) far_targets: Box<[Far]>,
     /// The node mate that reads its last message, if it has one.
@@ -155,7 +159,7 @@ pub(crate) struct Plan {
     /// The signature of all its calls. Its size is `UNSHARED`, or else zero.
     signature: Signature,
     head_digest: u64,
-    /// The built-in operator, if it has one.
+    /// The built-in operator, if it has one, or what combines its tallies.
     pub(crate) kernel: Option<Kernel>,
     /// Pieces, parts and slices are multiples of this.
     pub(crate) grain: usize,

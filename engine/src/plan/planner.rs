@@ -6,6 +6,7 @@ use super::size::{Sides, Size};
 use super::{Lowered, Plan, Ways};
 use crate::call::{Call, ROOT_BYSTANDER, Reduction};
 use crate::config::Config;
+use crate::executor::Tally;
 use crate::members::Members;
 use crate::signature::{Signature, UNSHARED, mix};
 use crate::way::{Chooser, Way};
@@ -130,11 +131,17 @@ impl Planner {
         // The slices of listed blocks do not lie end to end, so only an algorithm that names one block at a time will do.
         let is_sliceable =
             !collective.is_vector() || collective == Collective::ReduceScatter && choice.variant.name() == "flat";
-        let unsliced = if blocks == 0 || known.is_none() || !is_sliceable { usize::MAX } else { fitting };
-        let longest_part = size_class(size.bytes).div_ceil(lowered.recipe.parts) + grain;
+        // A call with views cuts its slices as it runs.
+        let has_views = lowered.views.is_some();
+        let unsliced = if blocks == 0 || known.is_none() || !is_sliceable || has_views { usize::MAX } else { fitting };
+        let is_any_size = has_views && known.is_none();
+        let longest_part =
+            if is_any_size { usize::MAX } else { size_class(size.bytes).div_ceil(lowered.recipe.parts) + grain };
+        let has_tally = lowered.views.as_ref().is_some_and(|views| views.tally.is_some());
+        let kernel = if has_tally { Some(Tally::combine as Kernel) } else { kernel };
         let has_lag = lowered.program.ops.iter().any(|op| op.lag > 0);
         let lent_from = if lowered.uses_node { config.min_pull } else { usize::MAX };
-        let short_below = if has_lag { 0 } else { chunk.min(unsliced).min(lent_from - 1) + 1 };
+        let short_below = if has_lag || has_views { 0 } else { chunk.min(unsliced).min(lent_from - 1) + 1 };
         let is_simple = config.specialises && !lowered.uses_network && lowered.scratch_end().is_none();
 
         let builtin = if let Reduction::Builtin(it, operator) = reduction { Some((it, operator)) } else { None };
@@ -159,7 +166,11 @@ impl Planner {
             short_below,
             simple_below: if is_simple { short_below } else { 0 },
             unsliced,
-            slice: if collective.is_elementwise() || collective.is_vector() { fitting } else { fitting.min(chunk) },
+            slice: if collective.is_elementwise() || collective.is_vector() || has_views {
+                fitting
+            } else {
+                fitting.min(chunk)
+            },
             scratch_bytes: longest_part.saturating_mul(blocks).min(config.scratch_bytes),
         });
         provide(&plan)?;
@@ -176,6 +187,13 @@ impl Planner {
             Rc::new(lower(program, &self.members, sides, is_listed))
         };
         self.lowered.entry((variant, shape, sides.in_place, is_listed)).or_insert_with(make).clone()
+    }
+
+    /// Forgets every plan. Calls that are under way keep theirs.
+    pub(crate) fn forget_all(&mut self) {
+        self.plans.clear();
+        self.lowered.clear();
+        self.weight = 0;
     }
 
     /// Forgets about half of the plans. Which half changes from one time to the next.

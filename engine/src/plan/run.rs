@@ -129,7 +129,10 @@ impl<'a> Run<'a> {
     /// A copy that can outlive the call's arguments. It takes over `marks`, for their room.
     #[inline(always)]
     pub(crate) fn save(&self, mut marks: Vec<usize>) -> SavedRun {
-        self.marks.clone_into(&mut marks);
+        match &self.plan.lowered.views {
+            None => self.marks.clone_into(&mut marks),
+            Some(views) => views.save(self.marks, &mut marks),
+        }
         let Self { buffers, bytes, signature, number, hash, first_slot, .. } = *self;
         let (plan, patterns, operator) =
             (self.plan.clone(), self.patterns.map(|it| it.cloned()), self.operator.cloned());

@@ -9,6 +9,7 @@ mod exerciser;
 mod gaps;
 mod modes;
 mod operators;
+mod relaying;
 mod scale;
 mod specialising;
 mod teams;

@@ -2,12 +2,12 @@
 //!
 //! 1 round. A rank sends (P − 1) b bytes. No scratch, even in place.
 
-use super::partners;
+use super::{partners, prepare};
 use crate::algorithms::{Algorithm, Group, Shares};
 use crate::schedule::{Builder, Count};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("flat", |builder, call| {
-    let (input, output) = call.blocks(builder);
+    let (input, output) = prepare(builder, call);
     alltoall(builder, call.team, &input, &output);
 })
 .linear()

@@ -4,7 +4,17 @@ pub mod bruck;
 pub mod flat;
 pub mod pairwise;
 
-use super::Group;
+use super::tally::{spares_empty_blocks, tally};
+use super::{Call, Group};
+use crate::schedule::{Builder, Span};
+
+/// The input and the output of an algorithm that sends each block straight to its owner, after a tally if that pays.
+fn prepare(builder: &mut Builder, call: &Call) -> (Span, Span) {
+    if spares_empty_blocks(call.shape, call.placement) {
+        tally(builder, call);
+    }
+    call.blocks(builder)
+}
 
 /// The other members, as in a round-robin tournament: in turn t, those whose indices add up to t meet.
 ///

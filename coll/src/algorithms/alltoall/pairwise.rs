@@ -3,12 +3,12 @@
 //!
 //! P − 1 rounds. A rank sends (P − 1) b bytes. No scratch, even in place.
 
-use super::partners;
+use super::{partners, prepare};
 use crate::algorithms::{Algorithm, Group, Shares};
 use crate::schedule::{Builder, Count};
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("pairwise", |builder, call| {
-    let (input, output) = call.blocks(builder);
+    let (input, output) = prepare(builder, call);
     alltoall(builder, call.team, &input, &output);
 })
 .linear()

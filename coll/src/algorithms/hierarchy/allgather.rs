@@ -9,10 +9,10 @@ use super::branch::Branch;
 use super::gather::{collect, pass_up};
 use super::packing::Packed;
 use super::{leaders, own_leader, tiers};
-use crate::algorithms::allgather::knomial;
+use crate::algorithms::allgather::{knomial, unpack};
 use crate::algorithms::{Algorithm, Call, Takes};
 use crate::placement::Tier;
-use crate::schedule::{Builder, Count};
+use crate::schedule::{Builder, Count, Viewed};
 use std::ops::Range;
 
 pub(in crate::algorithms) const ALGORITHM: Algorithm = Algorithm::new("hierarchical", allgather)
@@ -53,9 +53,7 @@ fn allgatherv(builder: &mut Builder, call: &Call) {
     builder.end_round();
     descend(builder, &branch, 0, all.span);
     builder.end_round();
-    for position in 0..call.team.size() {
-        builder.copy(all.span.block(position), output.block(tiers(call).rank(position)));
-    }
+    unpack(builder, call, all.span, Viewed::Positions(output.buffer));
 }
 
 /// A leader collects everybody's block in `all`.

@@ -11,20 +11,22 @@
 
 pub(super) mod allgather;
 pub(super) mod allreduce;
-pub(super) mod alltoall;
 pub(super) mod barrier;
 pub(super) mod bcast;
 pub(super) mod gather;
 pub(super) mod reduce;
 pub(super) mod reduce_scatter;
+pub(super) mod relay;
 pub(super) mod scatter;
 pub(super) mod split;
 
 mod branch;
+mod districts;
 mod packing;
 mod partial;
 
 pub(crate) use branch::NODE_RADIX;
+pub(crate) use districts::district_count;
 pub(crate) use split::{host_count, stretch};
 
 use super::{Call, Group};

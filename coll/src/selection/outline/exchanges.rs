@@ -76,7 +76,7 @@ impl Outline {
     }
 
     /// The same with only these `others`.
-    fn among(&mut self, team: &Counts, others: Messages, blocks: f64, is_published: bool) -> &mut Stage {
+    pub(super) fn among(&mut self, team: &Counts, others: Messages, blocks: f64, is_published: bool) -> &mut Stage {
         let mates = f64::from(team.mates);
         let elsewhere = 1.0 - 1.0 / f64::from(team.packages);
         let (written, readers) = if is_published { (others.published(), team.caches.into()) } else { (others, mates) };
@@ -127,29 +127,10 @@ impl Outline {
         self.stages.push(Stage { times: others.far, ..round(team, one_far, one_far, mates) });
         self.waits += others.all();
     }
-
-    /// The agents of each node collect its blocks for other nodes, swap them, transpose them and deal them out.
-    pub(super) fn through_agents(&mut self, team: &Counts) {
-        let (mates, others, near) = (f64::from(team.mates), f64::from(team.nodes - 1), team.usual_distance());
-        let (served, elsewhere) =
-            (f64::from((team.nodes - 1).div_ceil(team.mates)), 1.0 - 1.0 / f64::from(team.packages));
-        let [parcels, rows, swapped] =
-            [others, served * (mates - 1.0), mates - 1.0].map(|count| Messages::at(near, count));
-        let (tables, crossing) = (Messages::at(Distance::Network, served), others * mates * elsewhere);
-        self.stages.extend([
-            Stage { blocks: mates, near, crossing, ..round(team, parcels, rows, 0.0) },
-            Stage { blocks: mates * mates, ..round(team, tables, tables, others) },
-            Stage { near, crossing: mates * mates * elsewhere, ..round(team, swapped, swapped, 0.0) },
-            Stage { blocks: mates, near, crossing, ..round(team, rows, parcels, 0.0) },
-        ]);
-        let packed = if team.runs > 1 { 2.0 * others * mates } else { 0.0 };
-        self.copy(team, served * mates * mates + packed, served * mates * mates + packed);
-        self.waits += 3.0;
-    }
 }
 
 /// A round in which every rank writes and reads these messages of one block.
-fn round(team: &Counts, written: Messages, read: Messages, through_nic: f64) -> Stage {
+pub(super) fn round(team: &Counts, written: Messages, read: Messages, through_nic: f64) -> Stage {
     let traffic = Traffic { written, read, through_nic };
     Stage {
         times: 1.0,

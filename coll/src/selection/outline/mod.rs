@@ -4,6 +4,7 @@
 //! microsecond each which of them are worth playing. A test holds every outline to its algorithm's played time.
 
 mod exchanges;
+mod relay;
 mod stage;
 mod team;
 mod trees;
@@ -11,7 +12,8 @@ mod trees;
 pub(super) use stage::{Outline, Overlap, Stage, Traffic};
 pub(super) use team::Counts;
 
-use crate::algorithms::{Parameter, Topology, Variant, leader_count, stretch};
+use crate::algorithms::allgather::UNPACKED_ONE_BY_ONE;
+use crate::algorithms::{Parameter, Topology, Variant, leader_count, spares_empty_blocks, stretch};
 use crate::shape::{Collective::*, Order, Shape};
 use exchanges::Partners::{Ahead, Butterfly, Digit, Leaders};
 use trees::{Flow, Path};
@@ -22,8 +24,12 @@ impl Outline {
     /// The outline of an algorithm for ordinary teams.
     pub(super) fn new(variant: Variant, shape: &Shape, team: &Counts) -> Self {
         let mut outline = Self { parts: 1.0, stages: Vec::with_capacity(16), ..Self::default() };
+        if !variant.is_relay() && spares_empty_blocks(shape, team.placement) {
+            outline.tally(team);
+        }
         match variant.name().strip_prefix("hierarchical") {
             _ if team.ranks == 1 => {}
+            Some(_) if variant.is_relay() => outline.relay(team, shape.collective),
             Some("-split") => outline.split(team, stretch(shape, team.placement)),
             Some(kind) => outline.over_tiers(variant, kind, shape.order, team),
             None => outline.over_ranks(variant, team),
@@ -129,7 +135,7 @@ impl Outline {
             _ => unreachable!("{variant:?} has no outline"),
         }
         if collective == Allgatherv && matches!(name, "bruck" | "circulant") {
-            self.copy(team, ranks, ranks);
+            self.unpack(team);
         }
     }
 
@@ -184,12 +190,12 @@ impl Outline {
                 self.tree(team, &path, Flow::Gather, 1.0);
                 self.knomial_allgather(team, Leaders(1), radix, team.nodes);
                 self.tree(team, &path, PIPELINED, ranks);
-                if collective == Allgatherv || team.runs > 1 {
+                if collective == Allgatherv {
+                    self.unpack(team);
+                } else if team.runs > 1 {
                     self.copy(team, ranks, ranks);
                 }
             }
-            Alltoall if team.nodes == 1 => _ = self.all_pairs(team, 1.0, false),
-            Alltoall => self.through_agents(team),
             ReduceScatter | ReduceScatterBlock => {
                 self.tree(team, &path, reduce, ranks);
                 self.tree(team, &path, Flow::Scatter, 1.0);
@@ -220,6 +226,13 @@ impl Outline {
             up.later.read = up.later.read.plus(down.later.read);
             down.overlap = Overlap::Pipeline;
         }
+    }
+
+    /// An allgatherv's last round.
+    fn unpack(&mut self, team: &Counts) {
+        let (ranks, is_viewed) = (f64::from(team.ranks), team.ranks > UNPACKED_ONE_BY_ONE);
+        self.viewed_blocks += if is_viewed { ranks } else { 0.0 };
+        self.copy(team, if is_viewed { 1.0 } else { ranks }, ranks);
     }
 
     fn copy(&mut self, team: &Counts, steps: f64, blocks: f64) {

@@ -77,6 +77,8 @@ pub(in crate::selection) struct Stage {
     pub crossing: f64,
     /// How many blocks as long as a message a node's memory passes while one is written, and while one is read.
     pub touched: [f64; 2],
+    /// Whether its blocks are words of lengths or of a tally.
+    pub is_words: bool,
     /// Whether all that is read is reduced in one step.
     pub is_folded: bool,
     /// The part of the team's ranks that is as busy as the one on the path.
@@ -94,6 +96,8 @@ pub(in crate::selection) struct Outline {
     pub copied_blocks: f64,
     /// How many blocks a node's memory passes meanwhile.
     pub touched_blocks: f64,
+    /// The blocks of views that the path walks.
+    pub viewed_blocks: f64,
     /// In how many rounds the average rank waits for a message.
     pub waits: f64,
     /// The most ranks of other nodes that one rank receives from.

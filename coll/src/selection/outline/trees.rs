@@ -204,6 +204,7 @@ impl Outline {
                 caches,
                 fan: few.all(),
                 crossing: if crosses { trees * (readers / 2.0).max(1.0) } else { 0.0 },
+                is_words: false,
                 is_folded: matches!(flow, Flow::Reduce { .. }),
                 share_of_ranks,
             });

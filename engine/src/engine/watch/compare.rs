@@ -7,7 +7,7 @@ use super::message::{Answer, MAX_AWAITED, Message, Offer, Question};
 use crate::engine::Engine;
 use crate::engine::channel::Channel;
 use crate::engine::findings::{Cause, Search};
-use crate::executor::{Need, What};
+use crate::executor::{Disagreement, Need, What};
 use crate::notes::Entry;
 use crate::signature::{Purpose, Signature};
 use crate::{Error, ErrorKind};
@@ -43,12 +43,21 @@ impl Search {
 
 impl Channel {
     /// `call 812 on team world: rank 2 called this, rank 0 called that`. The higher rank leads, so that both say the same.
-    fn mismatch(&self, number: u64, rank: Rank, [mine, theirs]: [String; 2]) -> Error {
-        let mut sides = [(self.members.rank, mine), (rank, theirs)];
+    fn mismatch(&self, number: u64, mut sides: [(Rank, String); 2]) -> Error {
+        let rank = sides[usize::from(sides[0].0 == self.members.rank)].0;
         sides.sort();
         let [low, high] = sides.map(|(rank, call)| format!("rank {rank} called {call}"));
         let text = format!("{}: {high}, {low}", self.describe(number));
         Error::new(ErrorKind::Mismatch, text).blaming(self.world_rank(rank))
+    }
+
+    /// The same for the oldest call, whose ranks agree on all but the length of one block.
+    pub(in crate::engine) fn length_mismatch(&self, disagreement: Disagreement) -> Error {
+        let Disagreement { sender, sent, receiver, expected } = disagreement;
+        let run = self.oldest().expect("only a call has blocks");
+        let sends = format!("{} sending {sent} bytes to rank {receiver}", run.signature);
+        let expects = format!("{} expecting {expected} bytes from rank {sender}", run.signature);
+        self.mismatch(run.number, [(sender, sends), (receiver, expects)])
     }
 
     fn verdict(&self, search: &Search) -> Error {
@@ -66,7 +75,8 @@ impl Channel {
             for (call, _) in calls.iter_mut().zip(signatures).filter(|(_, it)| it.purpose() == Some(Purpose::Free)) {
                 call.push_str(" (it freed the team or finalized without making the call)");
             }
-            return self.mismatch(high, rank, calls);
+            let [mine, theirs] = calls;
+            return self.mismatch(high, [(own, mine), (rank, theirs)]);
         }
         let text = format!(
             "{call}: ranks {own} and {rank} made different calls before this one, too long ago to say which; \
@@ -190,14 +200,13 @@ impl Engine {
     /// Fails the oldest call, whose ranks agree on all but the length of a message between two of them.
     pub(super) fn fail_on_length(&mut self, index: usize, need: &Need, theirs: u64) {
         let channel = &self.channels[index];
-        let run = channel.oldest().expect("only a call has needs");
-        let sends = |bytes, to| format!("{} sending {bytes} bytes to rank {to}", run.signature);
-        let expects = |bytes, from| format!("{} expecting {bytes} bytes from rank {from}", run.signature);
-        let own = channel.members.rank;
-        let sides = match need.what {
-            What::Data => [expects(need.bytes, need.rank), sends(theirs, own)],
-            What::Grant | What::Attention => [sends(need.bytes, need.rank), expects(theirs, own)],
+        let (own, mine) = (channel.members.rank, need.bytes);
+        let disagreement = match need.what {
+            What::Data => Disagreement { sender: need.rank, sent: theirs, receiver: own, expected: mine },
+            What::Grant | What::Attention => {
+                Disagreement { sender: own, sent: mine, receiver: need.rank, expected: theirs }
+            }
         };
-        self.poison(index, channel.mismatch(run.number, need.rank, sides));
+        self.poison(index, channel.length_mismatch(disagreement));
     }
 }

@@ -95,11 +95,12 @@ impl Verbs {
         if let (State::Unpaired, Some(queue_pair), Some((address, route))) =
             (&connection.state, &connection.queue_pair, &connection.contact)
         {
-            // Numbering from the job's key keeps out late packets of an earlier job that had these queue pairs, and
-            // the generation those of an earlier connection.
-            let first_packet = (self.job_key as u32).wrapping_add(connection.generation.wrapping_mul(0x9e_3779));
+            // Queue pair numbers are used again. Numbering packets from the job's key and from both ends keeps out late
+            // ones of an earlier job or connection.
+            let ends = u64::from(queue_pair.number() + theirs % (1 << 24)) << 32 | u64::from(connection.generation);
+            let first_packet = ((self.job_key ^ ends).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as u32;
             let link_timeout = self.liveness.link_timeout;
-            match queue_pair.pair(&self.nic, route, theirs, address.reads, first_packet & 0xff_ffff, link_timeout) {
+            match queue_pair.pair(&self.nic, route, theirs, address.reads, first_packet, link_timeout) {
                 Ok(()) => {
                     connection.pairing_failures = Failures::default();
                     connection.enter(State::Paired);

@@ -155,15 +155,11 @@ impl Verbs {
         let (start, mut events) = (Instant::now(), Vec::new());
         self.ring();
         self.drain(&mut events);
-        let stays = |connection: &Connection| connection.is_sending() && !connection.departed;
+        // A peer that has heard `close` may have destroyed its end, so nothing may follow that.
+        let has_said_close = |it: &Connection| matches!(it.state, State::Closing) && it.sends.len() == 0;
+        let stays = |it: &Connection| it.is_sending() && !it.departed && !has_said_close(it);
         let mut peers = self.connections.matching(stays);
-        peers.retain(|&peer| {
-            // A peer that has heard `close` may have destroyed its end, and nothing else is on its way there.
-            let connection = self.connections.known(peer);
-            let is_awaited = matches!(connection.state, State::Connected) || connection.sends.len() > 0;
-            self.announce(peer, FAREWELL);
-            is_awaited
-        });
+        peers.iter().for_each(|&peer| self.announce(peer, FAREWELL));
         while !peers.is_empty() && start.elapsed() < LINGER {
             self.ring();
             self.drain(&mut events);

@@ -104,6 +104,14 @@ impl Host {
         let choices = choices.map_err(|error| {
             if failures.is_empty() { error } else { Error::Unavailable(format!("{error}; {}", failures.join("; "))) }
         })?;
+        if let Some(index) =
+            (1..choices.len()).find(|&index| choices[..index].iter().any(|it| it.port == choices[index].port))
+        {
+            return Err(Error::Setting(format!(
+                "ALLHANDS_DEVICE names {} twice; list each port once",
+                choices[index].port
+            )));
+        }
         let notices = Vec::from_iter(prepare_for_fork(devices.library));
         Ok(Self { devices, choices, failures, notices })
     }

@@ -20,7 +20,7 @@ fn time(criterion: &mut Criterion, size: u32, collective: Collective, algorithm:
     let (case, variant) = (Case::new(collective, 1, 1), Variant::parse(collective, algorithm).unwrap());
     let (mut engines, mut members): (Vec<(Engine, ChannelId)>, _) = (Vec::new(), Vec::new());
     for (node, &rank) in Node::in_process(&ranks, config.segment_bytes()).unwrap().into_iter().zip(&ranks) {
-        let (seats, conditions) = (vec![Seat::default(); ranks.len()], Conditions::default());
+        let (seats, conditions) = (vec![Seat::default(); ranks.len()].into(), Conditions::default());
         let mut engine = Engine::new(World { rank, key: 1, seats, conditions, node, network: None }, config.clone());
         let team = engine.members(ranks.clone(), None).unwrap();
         let channel = engine.open(team.clone(), 0, "world".to_owned()).unwrap();

@@ -26,7 +26,7 @@ const TURN_BYTES: usize = 8 << 20;
 fn job(copy: Option<Way>) -> Vec<Engine> {
     let (config, ranks) = (Config { copy, ..Config::default() }, [0, 1].map(WorldRank));
     let engine = |(node, rank)| {
-        let (seats, conditions) = (vec![Seat::default(); 2], Conditions { can_pull: true, ..Conditions::default() });
+        let (seats, conditions) = ([Seat::default(); 2].into(), Conditions { can_pull: true, ..Conditions::default() });
         Engine::new(World { rank, key: 1, seats, conditions, node, network: None }, config.clone())
     };
     Node::in_process(&ranks, config.segment_bytes()).unwrap().into_iter().zip(ranks).map(engine).collect()

@@ -266,6 +266,9 @@ impl Engine {
     #[cold]
     pub(super) fn fail(&mut self, index: usize, error: Error) {
         let channel = &self.channels[index];
+        if let Some(disagreement) = channel.executor.disagreement() {
+            return self.poison(index, channel.length_mismatch(disagreement));
+        }
         let error = match channel.oldest() {
             Some(run) => error.within(format_args!("{}, {}", channel.describe(run.number), run.signature)),
             None => error.within(format_args!("team {}", channel.name)),

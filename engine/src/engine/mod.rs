@@ -51,6 +51,7 @@ use groups::Group;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 /// What start-up hands to the engine.
 pub struct World {
@@ -58,8 +59,8 @@ pub struct World {
     pub rank: WorldRank,
     /// A random number that the job's ranks share.
     pub key: u64,
-    /// Every rank's seat.
-    pub seats: Vec<Seat>,
+    /// Every rank's seat. The ranks of a simulation share one list.
+    pub seats: Arc<[Seat]>,
     /// What selection may rely on.
     pub conditions: Conditions,
     /// This rank's node, whose segments have [`Config::segment_bytes`].
@@ -115,7 +116,7 @@ pub struct Engine {
     config: Config,
     rank: WorldRank,
     key: u64,
-    seats: Vec<Seat>,
+    seats: Arc<[Seat]>,
     conditions: Conditions,
 }
 

@@ -8,6 +8,7 @@ use allhands_coll::selection::Conditions;
 use allhands_transport::WorldRank;
 use allhands_transport::network::simulated::{Fabric, Faults};
 use allhands_transport::node::Node;
+use std::sync::Arc;
 
 /// The ranks of a simulated job. One thread may step them all, or each may have its own.
 pub struct Simulation {
@@ -28,6 +29,7 @@ impl Simulation {
             can_pull: true,
             ..Conditions::default()
         };
+        let seats: Arc<[Seat]> = seats.into();
         let mut ranks: Vec<Option<Team>> = vec![None; seats.len()];
         for members in placement.nodes() {
             let members: Vec<WorldRank> = members.iter().copied().map(WorldRank).collect();
@@ -35,7 +37,7 @@ impl Simulation {
                 node.set_crowded(true);
                 let network = has_network.then(|| fabric.endpoint(rank));
                 let world =
-                    World { rank, key: seed, seats: seats.to_vec(), conditions: conditions.clone(), node, network };
+                    World { rank, key: seed, seats: seats.clone(), conditions: conditions.clone(), node, network };
                 // SAFETY: the thread level is not single.
                 let runtime = unsafe { Runtime::new(Engine::new(world, config.clone()), None, Threads::Multiple) }?;
                 ranks[rank.0 as usize] = Some(Team::world(runtime)?);

@@ -7,6 +7,8 @@ mod channels;
 mod counting;
 mod exerciser;
 mod gaps;
+#[path = "../support/large.rs"]
+mod large;
 mod modes;
 mod operators;
 mod relaying;

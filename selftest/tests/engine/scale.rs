@@ -1,8 +1,9 @@
-//! 1,024 ranks.
+//! 1,024 ranks. `benches/scale.rs` runs 16,384.
 
-use crate::{forced, pass, statistics};
+use crate::large::Large;
+use crate::{force, forced, pass, statistics};
 use allhands_coll::placement::Seat;
-use allhands_coll::shape::Collective::*;
+use allhands_coll::shape::{Collective, Collective::*};
 use allhands_engine::engine::Config;
 use allhands_engine::team::simulation::Simulation;
 use allhands_transport::network::simulated::Faults;
@@ -39,4 +40,20 @@ fn a_rank_on_each_node() {
 #[test]
 fn twelve_ranks_on_each_node() {
     logarithmic_algorithms_are_right_and_hold_few_lanes(12, Faults::tcp_like(), ["hierarchical"; 3]);
+}
+
+#[test]
+fn every_collective_is_right_with_few_connections_and_little_memory() {
+    let large = Large::new(32, 32);
+    // At this size the default would still send their blocks directly, which at 16,384 ranks it does not.
+    let relayed = [Gatherv, Scatterv, Alltoallv].map(|collective| forced(collective, "hierarchical", 0));
+    relayed.iter().for_each(|case| force(&large.job.ranks, case));
+    for collective in Collective::ALL {
+        let (variant, costs) = large.run(collective);
+        // Most of that is the scratch of a call whose counts are private, which is reserved whole.
+        assert!(costs.iter().all(|cost| cost.bytes < 5 << 20 && !cost.planning.is_zero()), "{variant:?}");
+    }
+    force(&large.job.ranks, &forced(Allreduce, "hierarchical-split", 0));
+    large.run(Allreduce);
+    assert!(large.most_peers() <= 64, "a rank has sent to {} others", large.most_peers());
 }

@@ -130,13 +130,12 @@ program bindings
     faces = [10 * me, 10 * me + 1]
     starts = [0, 4]
     call MPI_Cart_create(MPI_COMM_WORLD, 1, [ranks], [.true.], .false., ring, error)
-    call MPI_Neighbor_alltoallw(faces, ones, starts, types, halo, ones, starts, types, ring, error)
-    ! Some hosts, which have their turn under ALLHANDS_COMPARE, swap the two blocks on a ring of two.
-    call check(ranks == 2 .or. .not. any(halo /= [10 * previous + 1, 10 * next]), 'neighbor_alltoallw')
-    call MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, previous, ones, 1, next, ones, MPI_INFO_NULL, .false., &
-                                        chain, error)
-    call MPI_Neighbor_allgather(me, 1, MPI_INTEGER, first, 1, MPI_INTEGER, chain, error)
-    call check(first == previous(1), 'neighbor_allgather')
+    call MPI_Neighbor_allgather(me, 1, MPI_INTEGER, halo, 1, MPI_INTEGER, ring, error)
+    call check(.not. any(halo /= [previous, next]), 'neighbor_allgather')
+    call MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 2, [previous, me], ones, 2, [me, next], ones, MPI_INFO_NULL, &
+                                        .false., chain, error)
+    call MPI_Neighbor_alltoallw(faces, ones, starts, types, halo, ones, starts, types, chain, error)
+    call check(.not. any(halo /= [10 * previous + 1, 10 * me]), 'neighbor_alltoallw')
   end block
 
 #ifdef F08

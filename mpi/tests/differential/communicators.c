@@ -16,7 +16,7 @@ static void list_ranks(MPI_Group group, int *size, int members[]) {
 static struct group describe(MPI_Comm comm) {
     struct group on = {.comm = comm};
     MPI_Group group;
-    int is_inter;
+    int is_inter, topology;
     if (comm == MPI_COMM_NULL) return on;
     MPI_Comm_test_inter(comm, &is_inter);
     MPI_Comm_rank(comm, &on.rank);
@@ -24,6 +24,9 @@ static struct group describe(MPI_Comm comm) {
     list_ranks(group, &on.size, on.members);
     ((on.is_inter = is_inter) ? MPI_Comm_remote_group : MPI_Comm_group)(comm, &group);
     list_ranks(group, &on.partner_count, on.partners);
+    MPI_Topo_test(comm, &topology);
+    if ((on.is_grid = topology == MPI_CART)) MPI_Cart_shift(comm, 0, 1, &on.neighbours[0], &on.neighbours[1]);
+    for (int *it = on.neighbours; it < on.neighbours + 2; it++) *it = *it == MPI_PROC_NULL ? MISSING : on.members[*it];
     return on;
 }
 
@@ -94,7 +97,7 @@ static MPI_Comm draw_child(const struct group *parent) {
         else MPI_Comm_split(comm, 0, draw(&own, 9), &made);
         break;
     case 4: MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, -parent->rank, MPI_INFO_NULL, &made); break;
-    case 5: MPI_Cart_create(comm, 1, &parent->size, &(int){1}, false, &made); break;
+    case 5: MPI_Cart_create(comm, 1, &parent->size, &(int){scramble(~shared) % 3 > 0}, false, &made); break;
     case 6: return draw_subset(parent);
     default: return draw_intercommunicator(parent);
     }

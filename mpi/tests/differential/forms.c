@@ -25,6 +25,7 @@
 #define LIKE_SCATTERV(n, d) EACH(send, n, d, type), ONE(receive), call->root
 #define LIKE_ALLTOALLV(n, d) EACH(send, n, d, type), EACH(receive, n, d, type)
 #define LIKE_ALLTOALLW(n, d) EACH(send, n, d, handles), EACH(receive, n, d, handles)
+#define LIKE_NEIGHBOR_ALLTOALLW(n, d) LIKE_ALLTOALLW(n, large_displacements)
 #define LIKE_ALLREDUCE(n, d) call->send.address, ONE(receive), call->op
 #define LIKE_REDUCE(n, d) LIKE_ALLREDUCE(n, d), call->root
 #define LIKE_REDUCE_SCATTER(n, d) call->send.address, call->receive.address, call->receive.n, call->receive.type, call->op
@@ -38,7 +39,18 @@ static int pass_message(struct call *call) {
     return MPI_Isend(ONE(send), next, 0, call->on.comm, &call->requests[1]);
 }
 
+static int call_neighbours(struct call *call) {
+    switch (call->collective) {
+    case ALLGATHER: CALL(Neighbor_allgather, neighbor_allgather, LIKE_ALLGATHER);
+    case ALLGATHERV: CALL(Neighbor_allgatherv, neighbor_allgatherv, LIKE_ALLGATHERV);
+    case ALLTOALL: CALL(Neighbor_alltoall, neighbor_alltoall, LIKE_ALLGATHER);
+    case ALLTOALLV: CALL(Neighbor_alltoallv, neighbor_alltoallv, LIKE_ALLTOALLV);
+    default: CALL(Neighbor_alltoallw, neighbor_alltoallw, LIKE_NEIGHBOR_ALLTOALLW);
+    }
+}
+
 int make_call(struct call *call) {
+    if (call->is_neighbourhood) return call_neighbours(call);
     switch (call->collective) {
     case BARRIER:
         return call->form == BLOCKING       ? MPI_Barrier(call->on.comm)

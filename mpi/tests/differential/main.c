@@ -118,6 +118,8 @@ static void draw_call(struct call *call) {
     call->salt = scramble(++shared), call->grain = grains[draw(&shared, LENGTH(grains))];
     int bound = draw(&shared, 60) ? bounds[draw(&shared, LENGTH(bounds))] : 100000;
     call->length = (draw(&shared, bound + 1) + call->grain - 1) / call->grain * call->grain;
+    call->is_neighbourhood = call->on.is_grid && call->collective >= ALLGATHER && call->collective <= ALLTOALLW && call->salt % 4;
+    call->in_place &= !call->is_neighbourhood;
     call->requests[0] = call->requests[1] = MPI_REQUEST_NULL;
     /* What MPI ignores stays invalid. */
     call->send = call->receive = (struct side){.type = MPI_DATATYPE_NULL, .count = -1};
@@ -131,7 +133,7 @@ static void draw_call(struct call *call) {
     snprintf(call->description, sizeof call->description, "step %d: %s %s%s of %d %.24s%s, root %d, rank %d of %d%s", step,
              FORMS[call->form], NAMES[call->collective], call->in_place ? " in place" : "", call->length, unit,
              call->function ? " by a user's operator" : "", call->root, call->on.rank, call->on.size,
-             call->on.is_inter ? " between groups" : "");
+             call->on.is_inter ? " between groups" : call->is_neighbourhood ? " among neighbours" : "");
     if (call->form == PERSISTENT) CHECK(make_call(call) == MPI_SUCCESS);
     run(call);
 }

@@ -4,6 +4,8 @@
 enum { MAX_RANKS = 6, MAX_UNITS = 12, MAX_UNIT_BYTES = 32 };
 enum { BARRIER, BCAST, GATHER, GATHERV, SCATTER, SCATTERV, ALLGATHER, ALLGATHERV, ALLTOALL, ALLTOALLV, ALLTOALLW,
        REDUCE, ALLREDUCE, REDUCE_SCATTER_BLOCK, REDUCE_SCATTER, SCAN, EXSCAN, COLLECTIVES, MESSAGE };
+/* In a list of world ranks. */
+enum { MISSING = -2 };
 enum form { BLOCKING, NON_BLOCKING, PERSISTENT };
 
 /* All ranks of a communicator draw alike from `shared`, and each for itself from `own`. Each step seeds both anew. */
@@ -57,8 +59,10 @@ struct side {
 /* A communicator, and the world ranks of its own group and of those that it exchanges data with. */
 struct group {
     MPI_Comm comm;
-    bool is_inter;
+    bool is_inter, is_grid;
     int rank, size, partner_count, members[MAX_RANKS], partners[MAX_RANKS];
+    /* A grid has one axis. These are below and above. */
+    int neighbours[2];
 };
 
 struct call {
@@ -66,7 +70,7 @@ struct call {
     enum form form;
     struct group on;
     int root;
-    bool is_root, faces_root, in_place, is_large, is_active;
+    bool is_root, faces_root, in_place, is_large, is_active, is_neighbourhood;
     /* The length in units, of which each block has a multiple of `grain`. */
     int length, grain;
     uint64_t salt;

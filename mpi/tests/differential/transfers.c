@@ -28,10 +28,16 @@ static int list_peers(const struct call *call, bool sends, int peers[]) {
         return !sends;
     }
     if (sends && allgathers(call)) return peers[0] = -1, 1;
+    if (call->is_neighbourhood) return memcpy(peers, on->neighbours, sizeof on->neighbours), 2;
     if (sends ? gathers(call) : scatters(call)) return call->faces_root ? (peers[0] = on->partners[call->root], 1) : 0;
     if ((gathers(call) || scatters(call)) && !call->is_root) return 0;
     memcpy(peers, on->partners, sizeof on->partners);
     return on->partner_count;
+}
+
+/* What stands for a block's receiver at both its ends. On a grid that is the direction, since a rank may be both. */
+static int receiver(const struct call *call, bool sends, int block, int peer) {
+    return call->is_neighbourhood ? block ^ !sends : sends ? peer : me;
 }
 
 void draw_transfer(struct call *call) {
@@ -41,7 +47,7 @@ void draw_transfer(struct call *call) {
     for (int sends = 0; sends < 2; sends++) {
         struct side *side = sends ? &call->send : &call->receive;
         int blocks = list_peers(call, sends, peers);
-        for (int i = 0; i < blocks; i++) units[i] = sends ? units_between(call, me, peers[i]) : units_between(call, peers[i], me);
+        for (int i = 0; i < blocks; i++) units[i] = units_between(call, sends ? me : peers[i], receiver(call, sends, i, peers[i]));
         bool is_displaced = k == ALLTOALLV || (sends ? k == SCATTERV : k == GATHERV || k == ALLGATHERV);
         if (call->in_place && sends != scatters(call)) side->address = MPI_IN_PLACE;
         else if (blocks > 0) draw_side(call, side, blocks, units, is_displaced);
@@ -61,12 +67,14 @@ static void set_block(struct call *call, setter *set, struct side *side, int blo
 void fill_transfer(struct call *call, uint64_t salt) {
     int peers[MAX_RANKS];
     list_peers(call, true, peers);
-    for (int block = 0; block < call->send.blocks; block++) set_block(call, give, &call->send, block, salt, me, peers[block]);
+    for (int block = 0; block < call->send.blocks; block++)
+        set_block(call, give, &call->send, block, salt, me, receiver(call, true, block, peers[block]));
     list_peers(call, false, peers);
     for (int block = 0; block < call->receive.blocks; block++) {
         bool is_own = peers[block] == me, is_exchanged = call->collective >= ALLTOALL;
         if (call->collective == BCAST ? is_own : call->in_place && (is_own || is_exchanged))
             set_block(call, give, &call->receive, block, salt, me, peers[block]);
-        set_block(call, await, &call->receive, block, salt, peers[block], me);
+        if (peers[block] == MISSING) continue;
+        set_block(call, await, &call->receive, block, salt, peers[block], receiver(call, false, block, peers[block]));
     }
 }

@@ -67,8 +67,8 @@ void ah_fortran_exchange(const ah_team *team, array input, const int *to, array 
     given.input_strides = in.strides;
     given.output_strides = out.strides;
     if (!status)
-        status = ah_exchange(*team, in.buffer.start, in.count, input ? *to : AH_NO_NEIGHBOR, out.buffer.start, out.count,
-                             output ? *from : AH_NO_NEIGHBOR, type, *tag, received, &given);
+        status = ah_exchange(*team, in.buffer.start, in.count, input ? *to : AH_NO_NEIGHBOR, out.buffer.start,
+                             out.count, output ? *from : AH_NO_NEIGHBOR, type, *tag, received, &given);
     close_side(&in, false);
     close_side(&out, !status);
     ah_fortran_report(status, stat);
@@ -144,7 +144,8 @@ void ah_fortran_take_arrivals(struct arrivals *arrivals, array output, array cou
     if (!status && out.count < (size_t)arrivals->count)
         status = ah_fortran_refuse("`output` has %zu elements, but %lld have arrived", out.count,
                                    (long long)arrivals->count);
-    if (!status && parcels && ((counts && counts->dim[0].extent < parcels) || (ranks && ranks->dim[0].extent < parcels)))
+    bool is_short = (counts && counts->dim[0].extent < parcels) || (ranks && ranks->dim[0].extent < parcels);
+    if (!status && parcels && is_short)
         status = ah_fortran_refuse("`counts` and `ranks` need an entry for each of %d parcels", parcels);
     if (!status) {
         if (arrivals->count)

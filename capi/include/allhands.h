@@ -1,4 +1,4 @@
-/* allhands: collectives and one-sided transport for HPC codes. Valid C99 and C++17.
+/* allhands: collectives, messages and one-sided transport for HPC codes. Valid C99 and C++17; see also allhands.hpp.
  * SPDX-License-Identifier: MIT OR Apache-2.0
  *
  *     ah_team world;
@@ -246,8 +246,9 @@ typedef struct ah_options {
 int ah_wait(ah_request *request);
 /* Does as ah_wait if the call is over, and sets `*is_over` to 1 or 0. */
 int ah_test(ah_request *request, int *is_over);
-/* Does as ah_wait to the first of the requests to be over, whatever their kinds, and sets `*index` to its place, even if it
- * failed. It skips null requests, and persistent ones that have been waited for. If that is all, `*index` is `count`. */
+/* Does as ah_wait to the first of the requests to be over, whatever their kinds, and sets `*index` to its place, even
+ * if it failed. It skips null requests, and persistent ones that have been waited for. If that is all, `*index` is
+ * `count`. */
 int ah_wait_any(ah_request *requests, size_t count, size_t *index);
 /* Starts a persistent call that is not running. Ranks may start theirs in different orders. */
 int ah_start(ah_request request);
@@ -406,20 +407,21 @@ typedef struct ah_parcel {
     int rank;
 } ah_parcel;
 
-/* A collective call, in which each rank sends any parcels to any ranks, and need not know who sends to it. `*arrived` is
- * set to a list of `*arrivals` parcels in rank order, or to null if there are none. Their elements follow each other from
- * an address that is a multiple of 64. They are the caller's to change, and one free(*arrived) frees them with the list. */
+/* A collective call, in which each rank sends any parcels to any ranks, and need not know who sends to it. `*arrived`
+ * is set to a list of `*arrivals` parcels in rank order, or to null if there are none. Their elements follow each other
+ * from an address that is a multiple of 64. They are the caller's to change, and one free(*arrived) frees them with the
+ * list. */
 int ah_sparse_exchange(ah_team team, const ah_parcel *parcels, size_t count, ah_type type, ah_parcel **arrived,
                        size_t *arrivals);
 
-/* Runs for each active message, and returns 0; anything else is an AH_ERR_OPERATOR for both ranks. `data` is aligned
- * to 16 bytes, and lasts until it returns. It must not throw, and of the library's functions it can call only ah_reply
- * and ah_abort. */
+/* Runs for each active message, and returns 0. Anything else fails the sender's next ah_flush_active, and is an
+ * AH_ERR_OPERATOR in this rank's next ah_poll or flush. `data` is aligned to 16 bytes, and lasts until it returns. It
+ * must not throw, and of the library's functions it can call only ah_reply and ah_abort. */
 typedef int (*ah_handler_function)(int from, const void *data, size_t count, void *context);
 
 /* Sets this rank's handler with a number from 0 to 65535, for elements of `type`. It runs on this thread, inside any
- * call that waits or tests, and in ah_poll. Unless `release` is null, it is called on `context` once the handler can run
- * no more, which is at once if this call fails. */
+ * call that waits or tests, and in ah_poll. Unless `release` is null, it is called on `context` once the handler can
+ * run no more, which is at once if this call fails. */
 int ah_set_handler(ah_team team, int number, ah_type type, ah_handler_function function, void *context,
                    void (*release)(void *context));
 /* Has a rank run one of its handlers on these elements. It returns when `data` is free again. */

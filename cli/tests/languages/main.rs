@@ -1,5 +1,6 @@
 //! The C, C++ and Fortran interfaces, installed into a prefix and used through pkg-config by real jobs.
 
+mod cpp;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -85,6 +86,15 @@ fn windows_and_registered_buffers_work() {
     let program = compile(C, "capi/tests/programs/windows.c");
     passes(3, Job::new(3), &[&program]);
     passes(4, Job::on("ABAB"), &[&program]);
+}
+
+#[test]
+fn messages_work_in_c_and_fortran() {
+    for program in [compile(C, "capi/tests/programs/messages.c"), compile(FORTRAN, "capi/tests/programs/messages.f90")]
+    {
+        passes(3, Job::new(3), &[&program]);
+        passes(4, Job::on("ABAB"), &[&program]);
+    }
 }
 
 #[test]

@@ -73,6 +73,33 @@ fn a_default_alltoall_stays_within_the_budget() {
 }
 
 #[test]
+fn messages_to_more_peers_than_the_budget_arrive_in_order() {
+    let (job, network) = job("ABCDEFG", &[("STAND_IN_MAX_QP", "24")]);
+    job.run(|| {
+        let world = allhands::init()?;
+        let (rank, size) = (world.rank(), world.size());
+        // Short ones, and one that waits for a grant.
+        let block = |from: usize, to: usize, round: usize| vec![from * 100 + to * 10 + round; [1, 40_000, 3][round]];
+        for round in 0..3 {
+            for step in 1..size {
+                let (to, from) = ((rank + step) % size, (rank + size - step) % size);
+                let mut received = vec![0; block(from, rank, round).len()];
+                world.exchange(&block(rank, to, round), to, &mut received, from, 0)?;
+                assert!(received == block(from, rank, round));
+            }
+        }
+        let received = world.sparse_exchange((0..size).map(|to| (to, block(rank, to, 2))))?;
+        assert_eq!(received, Vec::from_iter((0..size).map(|from| (from, block(from, rank, 2)))));
+        // The others leave as soon as they have theirs.
+        match rank {
+            0 => (1..size).try_for_each(|to| world.send(&[to], to, 1)),
+            _ => world.receive_vec::<usize>(0, 1).map(|(received, _)| assert_eq!(received, [rank])),
+        }
+    });
+    assert_eq!(network.counts("closed", "most_pairs"), [3; 7]);
+}
+
+#[test]
 fn a_bcast_and_a_put_are_each_striped() {
     const BYTES: usize = 16 << 20;
     for operation in ["bcast", "put"] {

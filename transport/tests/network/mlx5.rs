@@ -2,6 +2,7 @@
 
 use crate::harness::{Job, control, noise, put};
 use crate::stand_in::{self, StandIn};
+use allhands_transport::WorldRank;
 use allhands_transport::network::{Access, Completion, Event, Token};
 use rustix::process::{Resource, getrlimit};
 use std::time::{Duration, Instant};
@@ -52,7 +53,7 @@ fn is_lost_in(outage: Duration, link_timeout: Duration) -> bool {
     });
     std::fs::remove_file(stand_in::file("outage")).unwrap();
     if job.losses(0, 1) > 0 {
-        assert!(start.elapsed() >= link_timeout);
+        assert!(start.elapsed() >= link_timeout && job.network(0).is_cut_off(WorldRank(1)));
         return true;
     }
     job.expect(1, control(0, b"during"));
@@ -64,6 +65,20 @@ fn a_connection_rides_out_an_outage_for_the_link_timeout() {
     on_mlx5(&[], || {
         assert!(!is_lost_in(Duration::from_millis(2500), Duration::from_secs(20)));
         assert!(is_lost_in(Duration::from_secs(30), Duration::from_millis(200)));
+    });
+}
+
+#[test]
+fn a_peer_that_has_ended_does_not_count_as_cut_off() {
+    on_mlx5(&[("STAND_IN_DEVICES", "2")], || {
+        let mut job = Job::open("verbs", 3, |_| {});
+        job.send(0, 1, b"hello");
+        job.expect(1, control(0, b"hello"));
+        for peer in [1, 2] {
+            job.exit(peer);
+            job.probe_until_lost(0, peer);
+            assert!(!job.network(0).is_cut_off(WorldRank(peer)));
+        }
     });
 }
 

@@ -1,8 +1,9 @@
 //! Ranks with several NICs.
 
 use crate::harness::{Job, control, noise, put};
+use crate::host;
 use crate::mlx5::on_mlx5;
-use crate::stand_in::StandIn;
+use crate::stand_in::{self, StandIn};
 use allhands_transport::network::*;
 use allhands_transport::{Error, WorldRank};
 
@@ -112,6 +113,14 @@ fn a_device_that_only_one_rank_names_is_an_error_where_rails_do_not_meet() {
         let refusal = job.network(0).send_control(WorldRank(1), b"");
         assert!(matches!(&refusal, Err(Error::Setting(text)) if text.contains("ALLHANDS_DEVICE")), "{refusal:?}");
     });
+}
+
+#[test]
+fn libfabrics_four_domains_are_striped_too() {
+    let body = || transfer(&mut Job::open("ofi:cxi", 2, |_| {}));
+    let Some(network) = stand_in::on(&["fabric"], &host::with("cxi"), body) else { return };
+    let crossings = network.counts("closed", "crossings");
+    assert_eq!(crossings.iter().filter(|&&crossings| crossings >= 4 * PIECES as u64).count(), 4, "{crossings:?}");
 }
 
 #[test]

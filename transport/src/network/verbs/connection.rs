@@ -25,7 +25,8 @@ pub(super) struct Connection {
     pub(super) control_buffers: u32,
     /// Whether the peer is in [`super::Verbs::withholding`].
     pub(super) withholds_tokens: bool,
-    /// Whether the peer has said farewell. That is no loss until this rank needs more from it.
+    /// Whether the peer has said farewell, or is known to have ended. A farewell is no loss
+    /// until this rank needs more from it.
     pub(super) departed: bool,
     pub(super) sends: SendQueue,
     pub(super) delivery: Delivery,
@@ -87,6 +88,11 @@ impl Connection {
         self.queue_pair.as_ref().is_some_and(|ours| ours.number() == queue_pair)
     }
 
+    /// Nothing may be sent after that, because the peer may have destroyed its end.
+    pub(super) fn has_said_close(&self) -> bool {
+        matches!(self.state, State::Closing) && self.sends.len() == 0
+    }
+
     /// Whether this end may have requests under way.
     #[inline]
     pub(super) fn is_sending(&self) -> bool {
@@ -109,6 +115,10 @@ impl Connections {
     #[inline]
     pub(super) fn get(&mut self, peer: u32) -> Option<&mut Connection> {
         self.0.get_mut(peer as usize)?.as_deref_mut()
+    }
+
+    pub(super) fn find(&self, peer: u32) -> Option<&Connection> {
+        self.0.get(peer as usize)?.as_deref()
     }
 
     #[inline]

@@ -62,9 +62,9 @@ impl Verbs {
             // What completed before its end has still completed.
             self.drain(events);
             let connection = self.connections.known(peer.0);
-            if connection.departed || matches!(connection.state, State::Closing) && connection.sends.len() == 0 {
-                connection.departed = true;
-            } else if let Some((address, _)) = &connection.contact {
+            let owes_nothing = connection.departed || connection.has_said_close();
+            connection.departed = true;
+            if !owes_nothing && let Some((address, _)) = &connection.contact {
                 let reason = format!("its process has ended ({} refuses connections)", address.probe_port());
                 self.mark_lost(peer.0, reason);
             }
@@ -155,9 +155,7 @@ impl Verbs {
         let (start, mut events) = (Instant::now(), Vec::new());
         self.ring();
         self.drain(&mut events);
-        // A peer that has heard `close` may have destroyed its end, so nothing may follow that.
-        let has_said_close = |it: &Connection| matches!(it.state, State::Closing) && it.sends.len() == 0;
-        let stays = |it: &Connection| it.is_sending() && !it.departed && !has_said_close(it);
+        let stays = |it: &Connection| it.is_sending() && !it.departed && !it.has_said_close();
         let mut peers = self.connections.matching(stays);
         peers.iter().for_each(|&peer| self.announce(peer, FAREWELL));
         while !peers.is_empty() && start.elapsed() < LINGER {

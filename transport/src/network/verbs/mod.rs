@@ -276,6 +276,10 @@ impl Network for Verbs {
         self.probe_peer(peer)
     }
 
+    fn is_cut_off(&self, peer: WorldRank) -> bool {
+        self.connections.find(peer.0).is_some_and(|known| matches!(known.state, State::Lost(_)) && !known.departed)
+    }
+
     fn sever(&mut self, peer: WorldRank) {
         if peer.0 < self.connections.ranks() {
             self.mark_lost(peer.0, "this rank has cut it off".into());

@@ -3,7 +3,7 @@
 //! One real rank, on real libfabric, joins a job whose other ranks are played by its launcher or its allgather. They say
 //! what it says, but for the host that they run on. It is rank 0, which does the most.
 
-use crate::resources::memory;
+use crate::resources::{memory, shared};
 use crate::support::{Internal, Job};
 use allhands::{Op, Team};
 use allhands_coll::shape::Collective;
@@ -13,7 +13,6 @@ use allhands_transport::bootstrap::pmi::Line;
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::IntoRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -82,14 +81,6 @@ fn serve(mut socket: &UnixStream) {
         };
         socket.write_all(format!("cmd={reply}\n").as_bytes()).unwrap();
     }
-}
-
-/// The KiB of this process's shared memory, which its node mates would share.
-fn shared() -> usize {
-    let files = std::fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
-    let ours =
-        files.filter(|it| it.read_link().is_ok_and(|name| name.to_string_lossy().starts_with("/memfd:allhands")));
-    ours.map(|file| file.metadata().unwrap().blocks() as usize / 2).sum()
 }
 
 /// The rank's peak in KiB, its node's KiB, and its barriers.

@@ -3,6 +3,8 @@
 use crate::counting::ALLOCATIONS;
 use crate::support::Job;
 use allhands::{Call, InPlace, Op, Team};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// A call that stands still this long looks into why, and may allocate. A busy machine can bring that about.
@@ -15,40 +17,57 @@ pub(crate) fn memory(name: &str) -> usize {
     status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse().ok()).unwrap()
 }
 
+/// The KiB that this rank's own shared memory holds, whether or not anybody maps or touches it.
+pub(crate) fn shared() -> usize {
+    let files = std::fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
+    let is_ours = |name: PathBuf| name.to_string_lossy().starts_with("/memfd:allhands");
+    // Its mates' files are open here too. It holds a lock on its own.
+    let is_locked = |file: &PathBuf| {
+        let about = Path::new("/proc/self/fdinfo").join(file.file_name().unwrap());
+        std::fs::read_to_string(about).unwrap().contains("lock:")
+    };
+    let own = files.filter(|file| file.read_link().is_ok_and(is_ours)).find(is_locked);
+    own.unwrap().metadata().unwrap().blocks() as usize / 2
+}
+
 #[test]
 fn a_blocking_call_with_new_counts_allocates_nothing() {
+    const KINDS: usize = 8;
     for (ranks, algorithm) in [(1, ""), (2, ""), (5, ""), (18, "reduce=flat")] {
         Job::new(ranks).set("ALLHANDS_ALGORITHM", algorithm).run(|| {
             let world = allhands::init()?;
             for count in [4, 500, 20_000].into_iter().filter(|count| count * world.size() <= 100_000) {
                 let (mine, mut counts) = (vec![1.0; count], vec![count; world.size()]);
                 let (mut one, mut all, mut more) = (mine.clone(), mine.repeat(world.size()), mine.repeat(world.size()));
-                let mut calls = |round: usize| {
-                    // The counts grow, but stay in their size class.
+                let mut call = |kind: usize, round: usize| {
+                    // Each round's count differs from the last one's, but stays in its size class.
                     let count = count - (39 - round) % (count / 10).max(3);
                     let (mine, one, total) = (&mine[..count], &mut one[..count], count * world.size());
                     let (all, more) = (&mut all[..total], &mut more[..total]);
                     counts.fill(count);
-                    world.barrier()?;
-                    world.bcast(&mut *one, world.size() - 1)?;
-                    world.reduce(mine, &mut *one, Op::Sum, 0)?;
-                    world.gather(mine, &mut *all, 0)?;
-                    world.allgatherv(mine, &mut *all, &counts)?;
-                    world.alltoall(&*all, &mut *more)?;
-                    world.scan(mine, &mut *one, Op::Max)?;
-                    world.allreduce(mine, &mut *one, Op::Sum)
+                    match kind {
+                        0 => world.barrier(),
+                        1 => world.bcast(one, world.size() - 1),
+                        2 => world.reduce(mine, one, Op::Sum, 0),
+                        3 => world.gather(mine, all, 0),
+                        4 => world.allgatherv(mine, all, &counts),
+                        5 => world.alltoall(&*all, more),
+                        6 => world.scan(mine, one, Op::Max),
+                        _ => world.allreduce(mine, one, Op::Sum),
+                    }
                 };
                 let cold = ALLOCATIONS.get();
-                calls(0)?;
+                (0..KINDS).try_for_each(|kind| call(kind, 0))?;
                 assert!(ALLOCATIONS.get() > cold, "making plans allocates, so the counter should have moved");
-                let mut clean = 0;
-                for round in 0..40 {
+                let mut clean = [0; KINDS];
+                for (round, kind) in (1..40).flat_map(|round| (0..KINDS).map(move |kind| (round, kind))) {
                     let (warm, start) = (ALLOCATIONS.get(), Instant::now());
-                    calls(round)?;
-                    assert!(ALLOCATIONS.get() == warm || start.elapsed() > STALLED, "at {count} elements");
-                    clean += usize::from(ALLOCATIONS.get() == warm);
+                    call(kind, round)?;
+                    let is_clean = ALLOCATIONS.get() == warm;
+                    assert!(is_clean || start.elapsed() > STALLED, "call {kind} allocated at {count} elements");
+                    clean[kind] += usize::from(is_clean);
                 }
-                assert!(clean > 0, "every round allocated at {count} elements");
+                assert!(!clean.contains(&0), "a call allocated in every round at {count} elements: {clean:?}");
                 assert_eq!(one, vec![world.size() as f64; count]);
             }
             Ok(())
@@ -70,7 +89,7 @@ fn ten_thousand_teams_leave_memory_and_descriptors_flat() {
                     team.free()?;
                 }
                 if number == 1000 || number == 10_000 {
-                    samples.push((memory("VmRSS"), std::fs::read_dir("/proc/self/fd").unwrap().count()));
+                    samples.push((memory("VmRSS") + shared(), std::fs::read_dir("/proc/self/fd").unwrap().count()));
                 }
             }
             // That would be 60 bytes a team.
@@ -93,7 +112,7 @@ fn a_team_costs_32_kib_at_most_and_address_space_is_bounded() {
         // Files are left out, since the share of them changes as other tests come and go.
         let node_memory = || {
             world.barrier()?;
-            let mut total = [memory("Pss_Anon") + memory("Pss_Shmem") + memory("VmPTE")];
+            let mut total = [memory("Pss_Anon") + shared() + memory("VmPTE")];
             world.allreduce(InPlace, &mut total, Op::Sum).map(|()| total[0])
         };
         // What a rank needs only once is not the teams' cost.
@@ -121,7 +140,7 @@ fn pieces_that_spilled_give_their_memory_back_once_they_are_read() {
         for rank in 0..2 {
             let start = |(index, team): (usize, &Team)| team.start(Call::bcast(data(index, rank), 0));
             requests.extend(teams.iter().enumerate().filter(|_| rank == world.rank()).map(start));
-            peak = peak.max(memory("RssShmem"));
+            peak = peak.max(shared());
             world.barrier()?;
         }
         for (index, request) in requests.into_iter().enumerate() {
@@ -130,7 +149,7 @@ fn pieces_that_spilled_give_their_memory_back_once_they_are_read() {
         world.barrier()?;
         // The next long piece tidies up.
         world.bcast(&mut data(0, 0), 0)?;
-        let after = memory("RssShmem");
+        let after = shared();
         assert!(world.rank() != 0 || after + (6 << 10) < peak, "{peak} KiB with 8 MiB unread, and then {after} KiB");
         Ok(())
     });
@@ -144,7 +163,7 @@ fn the_library_stays_under_16_mib_whatever_the_message() {
         let before = memory("VmRSS");
         let world = allhands::init()?;
         let within_bound = |call: &str, outcome: allhands::Result<()>| {
-            let taken = memory("VmHWM") - before;
+            let taken = (memory("VmHWM") - before).max(shared());
             assert!(taken < 16 << 10, "after {call}, the library has taken {taken} KiB");
             outcome
         };

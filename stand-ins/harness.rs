@@ -1,4 +1,4 @@
-//! Puts a command on the stand-ins. Test binaries include it: `#[path = "../../../stand-ins/harness.rs"] mod stand_in;`.
+//! Puts a command on the stand-ins. Test binaries include this file by `#[path]`, as the module `stand_in`.
 
 // Each test binary uses its own part of this.
 #![allow(dead_code)]

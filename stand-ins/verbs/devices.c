@@ -202,7 +202,8 @@ int ibv_dereg_mr(struct ibv_mr *verbs) {
 
 struct region *find_region(uint32_t key, const struct slot *user, uint64_t start, uint64_t bytes, unsigned rights) {
     struct region *region = &table->regions[key % MAX_REGIONS];
-    bool is_ours = region->slot.number == key && region->slot.owner == user->owner && region->slot.parent == user->parent;
+    const struct slot *slot = &region->slot;
+    bool is_ours = slot->number == key && slot->owner == user->owner && slot->parent == user->parent;
     bool is_inside = start >= region->start && start + bytes <= region->start + region->bytes;
     return is_ours && is_inside && (region->rights & rights) == rights ? region : NULL;
 }

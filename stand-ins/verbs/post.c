@@ -66,7 +66,8 @@ static struct request *accept_request(struct own_pair *own, const struct ibv_sen
         memcpy(request->copy, (void *)(uintptr_t)request->local.addr, request->local.length);
         request->local.addr = (uintptr_t)request->copy;
     } else {
-        request->local = local_memory(&own->shared->slot, wr->sg_list, wr->num_sge, fetches ? IBV_ACCESS_LOCAL_WRITE : 0);
+        unsigned rights = fetches ? IBV_ACCESS_LOCAL_WRITE : 0;
+        request->local = local_memory(&own->shared->slot, wr->sg_list, wr->num_sge, rights);
     }
     if (is_atomic && (request->local.length != 8 || wr->wr.atomic.remote_addr % 8))
         broken("an atomic operation is not on 8 aligned bytes");

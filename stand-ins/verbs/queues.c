@@ -158,7 +158,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wis
         .receives = wish->srq ? (int)wish->srq->handle : take_receives(domain, wish->cap.max_recv_wr),
         .own = own,
     };
-    own->verbs = (struct ibv_qp){.context = domain->context, .pd = domain, .srq = wish->srq, .qp_num = pair->slot.number};
+    own->verbs = (struct ibv_qp){.context = domain->context, .pd = domain, .srq = wish->srq};
+    own->verbs.qp_num = pair->slot.number;
     own->shared = pair;
     own->capacity = wish->cap;
     own->queued.end = &own->queued.first;

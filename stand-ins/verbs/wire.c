@@ -32,7 +32,8 @@ static bool write_to(const struct pair *to, uint64_t address, uint64_t from, siz
     return bytes ? copy_between(to->slot.owner, address, getpid(), from, bytes) : is_alive(to->slot.owner);
 }
 
-static void use_receive(const struct pair *to, const struct request *request, enum ibv_wc_opcode opcode, uint32_t bytes) {
+static void use_receive(const struct pair *to, const struct request *request, enum ibv_wc_opcode opcode,
+                        uint32_t bytes) {
     struct ibv_wc wc = {.wr_id = next_receive(to)->id, .opcode = opcode, .byte_len = bytes, .qp_num = to->slot.number};
     wc.imm_data = request->wr.imm_data;
     network()->receives[to->receives].head++;

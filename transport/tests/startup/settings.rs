@@ -53,6 +53,11 @@ fn job_settings_are_read_or_refused_by_name() {
         ("ALLHANDS_PARTITION_KEY", "0x10000"),
         ("ALLHANDS_OFI_SIGNAL", "sned"),
         ("ALLHANDS_LINK_TIMEOUT", "0"),
+        ("ALLHANDS_RAILS", "0"),
+        ("ALLHANDS_RAILS", "5"),
+        ("ALLHANDS_CONNECTIONS", "1"),
+        ("ALLHANDS_DEVICE", "a,a"),
+        ("ALLHANDS_DEVICE", "a,b,c,d,e"),
         ("ALLHANDS_SINGLE_COPY", "maybe"),
         ("ALLHANDS_LOG", "debgu"),
     ] {

@@ -8,7 +8,8 @@
 //! | --- | --- |
 //! | `port`, `plan`, `address`, `send_queue`, `bounds` | decisions, with no I/O |
 //! | `open`, `survey`, `meeting`, `nic`, `queue_pair`, `datagram`, `receive`, `buffers`, `handle` | the library's objects |
-//! | `connection`, `connect`, `budget`, `post`, `chain`, `work`, `progress`, `delivery`, `loss` | a connection's life |
+//! | `connection`, `connect`, `budget`, `loss` | a connection's life |
+//! | `post`, `chain`, `work`, `progress`, `delivery` | a request's life |
 
 mod address;
 mod bounds;

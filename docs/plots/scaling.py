@@ -20,6 +20,7 @@ STYLES = {
     "flat": 'stroke="#d55e00"',
     "hierarchical": 'stroke="#0072b2"',
     "lower bound": 'stroke="#555" stroke-dasharray="5 4"',
+    "without memory": 'stroke="#aaa" stroke-dasharray="2 3"',
 }
 WIDTH, HEIGHT, LEFT, TOP = 380, 260, 70, 70
 
@@ -30,8 +31,14 @@ class Point:
     algorithm: str
 
 
-def lower_bound(text: str, nodes: int, size: int) -> float:
-    """No allreduce is faster in the model, in microseconds. docs/scaling.md gives the reasons."""
+def memory_bound(text: str, mates: int, size: int) -> float:
+    """The microseconds in which a node's memory lets each of its ranks read a vector and write one."""
+    (rate,) = re.findall(r"memory: (\S+) GB/s", text)
+    return 2 * mates * size / float(rate) / 1e3
+
+
+def message_bound(text: str, nodes: int, size: int) -> float:
+    """No allreduce passes its messages faster in the model, in microseconds. docs/scaling.md gives the reasons."""
     latency, overhead, rate = map(float, re.findall(r"latency (\S+) ns, overhead (\S+) ns, (\S+) GB/s", text)[-1])
     hop = latency + 2 * overhead
     if nodes == 1:
@@ -53,7 +60,9 @@ def explain(command: str, ranks: int, size: int) -> dict[str, Point]:
     points: dict[str, Point] = {}
     for name, time in re.findall(r"^[* ] (\S+) +(\d+\.\d+)  ", text, re.MULTILINE):
         points.setdefault("hierarchical" if name.startswith("hier") else "flat", Point(float(time), name))
-    points["lower bound"] = Point(lower_bound(text, nodes, size), "")
+    messages = message_bound(text, nodes, size)
+    points["lower bound"] = Point(max(messages, memory_bound(text, ranks // nodes, size)), "")
+    points["without memory"] = Point(messages, "")
     return points
 
 
@@ -90,9 +99,9 @@ def main() -> None:
         f'<text x="{LEFT}" y="26" font-size="16">Allreduce, {RANKS_PER_NODE} ranks a node (modelled)</text>',
     ]
     for place, (name, style) in enumerate(STYLES.items()):
-        left = 2 * LEFT + WIDTH + 130 * place
+        left = WIDTH + 30 + 120 * place
         parts.append(f'<path d="M{left} 22h24" stroke-width="2" {style}/><text x="{left + 30}" y="26">{name}</text>')
-    print("| size | ranks | " + " | ".join(STYLES) + " |\n| --- | ---: | --- | --- | ---: |")
+    print("| size | ranks | " + " | ".join(STYLES) + " |\n| --- | ---: | --- | --- | ---: | ---: |")
     for place, (title, size) in enumerate(PANELS.items()):
         points = {ranks: explain(command, ranks, size) for ranks in RANKS}
         parts += panel(title, LEFT + place * (LEFT + WIDTH), points)

@@ -10,6 +10,14 @@ mod large;
 
 use allhands_coll::shape::Collective;
 use large::Large;
+use std::ffi::c_int;
+
+/// With a fixed threshold, glibc maps scratch afresh, and what no call touches takes no memory.
+const M_MMAP_THRESHOLD: c_int = -3;
+
+unsafe extern "C" {
+    fn mallopt(parameter: c_int, value: c_int) -> c_int;
+}
 
 /// A line of the kernel's account of this process.
 fn status(key: &str) -> String {
@@ -23,6 +31,8 @@ fn main() {
     let [nodes, each] = [(0, 512), (1, 32)].map(|(at, usual)| numbers.get(at).map_or(usual, |it| it.parse().unwrap()));
     let named: Vec<Collective> = names.iter().map(|name| name.parse().unwrap()).collect();
 
+    // SAFETY: it only sets a figure of the allocator's.
+    unsafe { mallopt(M_MMAP_THRESHOLD, 200 << 10) };
     let large = Large::new(nodes, each);
     println!(
         "{nodes} nodes of {each} ranks. Planning is in microseconds of processor time, and memory in KiB a rank.\n"

@@ -34,7 +34,7 @@ mod topology;
 mod variant;
 
 pub use group::Group;
-pub(crate) use hierarchy::{NODE_RADIX, district_count, host_count, leader_count, stretch};
+pub(crate) use hierarchy::{NODE_RADIX, district_count, host_count, leader_count, package_size, stretch};
 pub use shares::{Shares, evenly};
 pub(crate) use tally::spares_empty_blocks;
 pub use topology::{Topology, Vertex};

@@ -111,6 +111,23 @@ fn the_compositions_pass_on_uneven_and_shuffled_nodes() {
 }
 
 #[test]
+fn a_split_allreduce_passes_on_any_runs_of_ranks_and_crosses_between_packages_twice() {
+    let variant = Variant::parse(Allreduce, "hierarchical-split").unwrap();
+    let sockets = |nodes: u32, each: u32| {
+        Placement::new((0..8 * nodes).map(|rank| Seat { node: rank / 8, package: rank % 8 / each, cache: 0 }))
+    };
+    let runs = ["AAABBBCCCDDDEEE", "AAAAAAABBBBBBBBCCCCCCCDDDDDDDD", "AABBBBBCCDDEEEEEFF"].map(lettered);
+    for placement in runs.into_iter().chain([sockets(1, 4), sockets(3, 4), sockets(5, 2)]) {
+        for shape in sweep::shapes(Allreduce, placement.size()) {
+            assert_eq!(check_variant(variant, &shape, &placement), Ok(()), "{placement:?}");
+        }
+    }
+    let crosses = |&(from, to): &(Rank, Rank)| from / 4 != to / 4;
+    let messages = messages("hierarchical-split", &Shape::new(Allreduce), &sockets(1, 4));
+    assert_eq!(messages.into_iter().filter(crosses).count(), 2 * 8, "each rank sends its part there and back");
+}
+
+#[test]
 fn schedules_stay_short_at_a_million_ranks() {
     let seat = |rank: u32| Seat { node: rank / 128, package: rank % 2, cache: rank % 16 };
     let placement = Placement::new((0..1 << 20).map(seat));

@@ -3,7 +3,7 @@
 use super::{blocks, conditions};
 use allhands_coll::algorithms::{Variant, program, variants};
 use allhands_coll::checker::sweep::random_placement;
-use allhands_coll::placement::Placement;
+use allhands_coll::placement::{Placement, Seat};
 use allhands_coll::schedule::Route;
 use allhands_coll::selection::{Conditions, Policy, Selector, far_peers};
 use allhands_coll::shape::{Collective, Collective::*, Order, Rank, Shape};
@@ -78,7 +78,13 @@ fn a_long_allreduce_is_within_twice_its_lower_bound() {
     let (model, shape, bytes) = (Policy::default().model(&conditions()), Shape::new(Allreduce), 1 << 20);
     let powers = (10..=20).step_by(2).map(|power| blocks(1 << (power - 7), 128));
     let uneven = Placement::of_nodes((0..1_000_000u64).map(|rank| (rank * 7813 / 1_000_000) as u32));
-    for placement in powers.chain([blocks(9, 128), blocks(1000, 128), blocks(100, 96), blocks(64, 192), uneven]) {
+    let seat = |rank: u32| Seat { node: rank / 128, package: rank / 64 % 2, cache: rank / 8 % 16 };
+    let two_sockets = Placement::new((0..1024 * 128).map(seat));
+    // Other nodes are no subtrees of the summation tree, and must send partial sums too.
+    let plain = powers
+        .chain([blocks(9, 128), blocks(1000, 128), blocks(64, 192), two_sockets])
+        .map(|placement| (placement, 2.0));
+    for (placement, most) in plain.chain([(blocks(100, 96), 2.5), (uneven, 2.5)]) {
         let (nodes, mates) = (placement.nodes().len() as f64, placement.nodes()[0].len() as f64);
         // Every input is read and every output written, and all but a node's own share leaves it and comes back.
         let in_memory = 2.0 * mates / model.machine.memory_gigabytes_per_second;
@@ -88,8 +94,6 @@ fn a_long_allreduce_is_within_twice_its_lower_bound() {
         let played = model.price(chosen, &shape, &placement, bytes).unwrap();
         let ratios = [played, model.estimate(chosen, &shape, &placement, bytes)].map(|it| it.nanoseconds / bound);
         println!("{nodes} x {mates}: {chosen}, played and estimated at {ratios:.2?} times the bound");
-        // Other nodes are no subtrees of the summation tree, and must send partial sums too.
-        let most = if placement.nodes().iter().all(|mates| mates.len() == 128) { 2.0 } else { 2.5 };
         assert!(ratios.iter().all(|ratio| (1.0..=most).contains(ratio)), "{chosen} on {nodes} x {mates}: {ratios:?}");
     }
 }

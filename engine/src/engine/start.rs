@@ -115,8 +115,7 @@ impl Engine {
         }
         let (devices, marks, tables) = (&mut self.devices, &mut self.marks, &mut self.tables);
         let provide = |plan: &Plan| {
-            // A call in several passes has two tables.
-            let length = 2 * plan.lowered.marks();
+            let length = plan.marks();
             marks.resize(marks.len().max(length), 0);
             tables.resize_with(tables.len().max(1), Vec::new);
             tables.iter_mut().rev().take(1).for_each(|table| table.reserve(length.saturating_sub(table.len())));

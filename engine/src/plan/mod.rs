@@ -178,3 +178,12 @@ pub(crate) struct Plan {
     /// Whether a long message may be lent from private memory. A reduction reads its operands in place, so it cannot.
     pub(crate) may_pull: bool,
 }
+
+impl Plan {
+    /// The marks that a call needs room for. One in several passes has two tables, and any may sort its blocks in a
+    /// quarter of one.
+    pub(crate) fn marks(&self) -> usize {
+        let table = self.lowered.marks();
+        table + if self.unsliced == usize::MAX { table / 4 } else { table }
+    }
+}

@@ -35,15 +35,17 @@ impl Views {
         })
     }
 
-    /// Copies the marks of a call that has to wait. Of blocks that lie end to end, the starts repeat the running sums
-    /// and are left out, which on a large team is megabytes.
+    /// Copies the marks of a call that has to wait. On a large team those are megabytes, so where the blocks lie end to
+    /// end within 4 GiB, only their running sums are kept: the input's and the output's in the halves of a word.
     pub(super) fn save(&self, marks: &[usize], into: &mut Vec<usize>) {
         let ranks = self.placement.size() as usize;
         let columns = |buffer| marks[sums_of(buffer, ranks)..sums_of(buffer + 1, ranks)].split_at(ranks + 1);
-        let is_packed = |(sums, starts): (&[usize], &[usize])| sums[..ranks] == *starts;
+        let fits = |(sums, starts): (&[usize], &[usize])| sums[..ranks] == *starts && sums[ranks] <= u32::MAX as usize;
         into.clear();
-        if self.names_no_block && marks.len() == sums_of(2, ranks) && is_packed(columns(0)) && is_packed(columns(1)) {
-            [&[0], columns(0).0, columns(1).0].into_iter().for_each(|part| into.extend_from_slice(part));
+        if self.names_no_block && marks.len() == sums_of(2, ranks) && fits(columns(0)) && fits(columns(1)) {
+            let halves = |(input, output): (&usize, &usize)| input & u32::MAX as usize | output << u32::BITS;
+            into.push(0);
+            into.extend(columns(0).0.iter().zip(columns(1).0).map(halves));
         } else {
             into.extend_from_slice(marks);
         }
@@ -57,6 +59,8 @@ pub(crate) enum Layout<'a> {
     Equal { bytes: usize, step: usize },
     /// The running sums of their lengths, and their starts.
     Listed { sums: &'a [usize], starts: &'a [usize] },
+    /// Only the sums, as [`Views::save`] keeps them.
+    Saved { sums: &'a [usize], shift: u32 },
 }
 
 impl Layout<'_> {
@@ -66,6 +70,10 @@ impl Layout<'_> {
         match *self {
             Self::Equal { bytes, step } => (block * step, bytes),
             Self::Listed { sums, starts } => (starts[block], sums[block + 1] - sums[block]),
+            Self::Saved { sums, shift } => {
+                let [start, end] = [block, block + 1].map(|at| (sums[at] >> shift) as u32 as usize);
+                (start, end - start)
+            }
         }
     }
 }
@@ -80,10 +88,9 @@ impl<'a> Run<'a> {
     pub(crate) fn layout(&self, views: &Views, buffer: usize) -> Layout<'a> {
         let (sides, ranks) = (&self.plan.sides, views.placement.size() as usize);
         let buffer = if sides.in_place { 1 } else { buffer };
-        let listed = |buffer: usize| {
-            let is_whole = self.marks.len() >= sums_of(2, ranks);
-            let table = &self.marks[if is_whole { sums_of(buffer, ranks) } else { 1 + buffer * (ranks + 1) }..];
-            Layout::Listed { sums: &table[..=ranks], starts: if is_whole { &table[ranks + 1..] } else { table } }
+        let listed = |buffer: usize| match self.marks.get(sums_of(buffer, ranks)..sums_of(buffer + 1, ranks)) {
+            Some(table) => Layout::Listed { sums: &table[..=ranks], starts: &table[ranks + 1..] },
+            None => Layout::Saved { sums: &self.marks[1..], shift: buffer as u32 * u32::BITS },
         };
         match [buffer, 1 - buffer].map(|buffer| sides.holds[buffer] == Some(Holds::Many)) {
             [true, _] if sides.collective.is_vector() => listed(buffer),

@@ -27,7 +27,7 @@ mod partial;
 
 pub(crate) use branch::NODE_RADIX;
 pub(crate) use districts::district_count;
-pub(crate) use split::{host_count, stretch};
+pub(crate) use split::{host_count, package_size, stretch};
 
 use super::{Call, Group};
 use crate::placement::{Hierarchy, Placement, Tier};

@@ -7,6 +7,9 @@
 //! that reach into it send that node their partial sums. Where nodes hold 2^k ranks, or in any order, each is its own
 //! stretch.
 //!
+//! Where a node has several packages that are subtrees themselves, each package shares the vector out on its own, and
+//! takes the place of a node in the exchange. So about one vector crosses between packages each way, and not m / 2.
+//!
 //! 2 log N + 2 rounds, or 3 more with partial sums. A node sends under 2 n bytes, and n for each partial sum, of which
 //! it has at most log m + 1. Scratch: n / m for each of those, and for a ghost.
 
@@ -42,9 +45,21 @@ pub(crate) fn stretch(shape: &Shape, placement: &Placement) -> Option<u32> {
     nodes_reduce_whole(shape, placement).is_err().then(|| placement.hierarchy().node_sizes().1.next_power_of_two())
 }
 
-/// How many nodes host a stretch.
+/// The ranks of a package, if all nodes have 2^j packages of 2^k consecutive ranks, and neither number is one.
+pub(crate) fn package_size(placement: &Placement) -> Option<u32> {
+    let (hierarchy, (fewest, most)) = (placement.hierarchy(), placement.hierarchy().node_sizes());
+    let bounds = hierarchy.bounds(Tier::Package, 0..placement.size());
+    let is_subtree =
+        |package: &[u32]| package[1] - package[0] == bounds[1] && hierarchy.is_block(package[0]..package[1]);
+    let is_even = fewest == most && most.is_power_of_two() && (2..most).contains(&bounds[1]);
+    (is_even && bounds.windows(2).all(is_subtree)).then_some(bounds[1])
+}
+
+/// How many owners of a share take part in the exchange.
 pub(crate) fn host_count(stretch: Option<u32>, placement: &Placement) -> u32 {
-    stretch.map_or(placement.nodes().len() as u32, |ranks| placement.size().div_ceil(ranks))
+    stretch
+        .or_else(|| package_size(placement))
+        .map_or(placement.nodes().len() as u32, |ranks| placement.size().div_ceil(ranks))
 }
 
 fn scratch(shape: &Shape, placement: &Placement) -> u64 {
@@ -58,24 +73,36 @@ fn scratch(shape: &Shape, placement: &Placement) -> u64 {
 
 fn allreduce(builder: &mut Builder, call: &Call) {
     let (placement, stretch) = (call.placement, stretch(call.shape, call.placement));
-    let (shares, blocks) = (placement.hierarchy().node_sizes().0, host_count(stretch, placement).next_power_of_two());
+    let package = package_size(placement);
+    let (shares, blocks) =
+        (package.unwrap_or(placement.hierarchy().node_sizes().0), host_count(stretch, placement).next_power_of_two());
     let (input, output) = vectors(builder, shares * blocks);
     let part = |vector: Span, share: u32| vector.slice(share * blocks..(share + 1) * blocks);
-    let owners = |share| Owners { call, share, shares };
-    let mates = Group::list(placement.node_mates(call.rank), placement.index_on_node(call.rank));
+    let owners = |share| Owners { call, share, shares, package };
+    let mates = match package {
+        Some(ranks) => Group::range(call.rank / ranks * ranks..(call.rank / ranks + 1) * ranks, call.rank),
+        None => Group::list(placement.node_mates(call.rank), placement.index_on_node(call.rank)),
+    };
     let (own, others): (Vec<u32>, Vec<u32>) = (0..shares).partition(|&it| owners(it).beside(call.rank) == call.rank);
 
     // An owner needs a piece from everybody at once, and a lane may hold only one: all must serve owners in one order.
     others.iter().for_each(|&share| builder.send(part(input, share), [owners(share).beside(call.rank)]));
     for &share in &own {
         let (input, output) = (part(input, share), part(output, share));
-        match stretch {
-            Some(ranks) => owners(share).reduce_by_stretches(builder, ranks, mates, input, output),
-            None => {
-                builder.reduce(mates.sum(0..mates.size(), input), output);
-                let leaders = placement.hierarchy().leaders().iter().copied();
-                owners(share).exchange(builder, leaders, placement.seat(call.rank).node, output);
-            }
+        if let Some(ranks) = stretch {
+            owners(share).reduce_by_stretches(builder, ranks, mates, input, output);
+            continue;
+        }
+        builder.reduce(mates.sum(0..mates.size(), input), output);
+        let (leaders, node) = (placement.hierarchy().leaders().iter().copied(), placement.seat(call.rank).node);
+        match package {
+            Some(ranks) => owners(share).exchange(
+                builder,
+                (0..placement.size()).step_by(ranks as usize),
+                call.rank / ranks,
+                output,
+            ),
+            None => owners(share).exchange(builder, leaders, node, output),
         }
     }
     builder.end_phase();
@@ -91,11 +118,15 @@ struct Owners<'a> {
     call: &'a Call<'a>,
     share: u32,
     shares: u32,
+    package: Option<u32>,
 }
 
 impl Owners<'_> {
-    /// The one on `rank`'s node.
+    /// The one on `rank`'s node, or in its package.
     fn beside(self, rank: Rank) -> Rank {
+        if let Some(ranks) = self.package {
+            return rank - rank % ranks + self.share;
+        }
         let mates = self.call.placement.node_mates(rank);
         mates[self.share as usize * mates.len() / self.shares as usize]
     }

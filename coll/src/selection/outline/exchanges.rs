@@ -2,7 +2,7 @@
 
 use super::stage::{Messages, Outline, Stage, Traffic};
 use super::team::Counts;
-use crate::algorithms::host_count;
+use crate::algorithms::{host_count, package_size};
 use crate::selection::Distance;
 
 /// Who exchanges with whom in a round of stride s.
@@ -94,9 +94,23 @@ impl Outline {
     /// Each rank of a node reduces a share of the vector, swaps it with its like on the other nodes, and publishes it.
     pub(super) fn split(&mut self, team: &Counts, stretch: Option<u32>) {
         let (shares, hosts) = (team.placement.hierarchy().node_sizes().0, host_count(stretch, team.placement));
-        let (width, mates) = (f64::from(hosts.next_power_of_two()), Messages { far: 0.0, ..team.others() });
+        // Packages that share the vector out on their own halve it between them before it leaves the node.
+        let packages = package_size(team.placement).map_or(1, |ranks| team.mates / ranks);
+        let whole = f64::from(hosts.next_power_of_two());
+        let (hosts, width) = (hosts / packages, whole / f64::from(packages));
         self.parts = f64::from(shares) * width;
-        self.among(team, mates, width, false).is_folded = true;
+        let mates = Messages { near: (team.mates / packages - 1).into(), far: 0.0 };
+        let inside = &if packages > 1 {
+            Counts { packages: 1, caches: team.caches / packages, ..*team }
+        } else {
+            Counts { ..*team }
+        };
+        self.among(inside, mates, whole, false).is_folded = true;
+        for halving in 1..=packages.ilog2() {
+            let (one, blocks) = (Messages::at(Distance::Node, 1.0), whole / f64::from(1 << halving));
+            let (near, crossing) = (Distance::Node, team.mates.into());
+            self.stages.push(Stage { times: 2.0, blocks, near, crossing, ..round(team, one, one, 0.0) });
+        }
         if let Some(ranks) = stretch {
             // The node with the most partial sums for an earlier host holds up all.
             let sums = |first: &u32| (first.wrapping_neg() % ranks).count_ones();
@@ -115,7 +129,7 @@ impl Outline {
             let result = Messages::at(Distance::Network, 1.0);
             self.stages.push(Stage { blocks: width, ..round(team, result, result, shares.into()) });
         }
-        self.among(team, mates, width, true);
+        self.among(inside, mates, whole, true);
     }
 
     /// Each rank swaps a block with one other at a time.

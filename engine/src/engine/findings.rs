@@ -7,6 +7,7 @@ use allhands_coll::shape::Rank;
 use allhands_transport::WorldRank;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 /// The longest text of a cause, which leaves room in a control message for its numbers.
 const MAX_TEXT_BYTES: usize = 440;
@@ -23,6 +24,8 @@ pub(super) struct Findings {
     pub(super) holds_buffers: bool,
     /// Whether the program knows that it has failed, by an agreement, so that closing it is no error.
     pub(super) is_excused: bool,
+    /// The team's own timeout, which replaces `ALLHANDS_TIMEOUT`.
+    pub(super) timeout: Option<Duration>,
     pub(super) search: Option<Search>,
     /// The last call that each rank offered to report the stall of.
     pub(super) claims: BTreeMap<Rank, u64>,

@@ -132,6 +132,7 @@ pub struct Runtime {
     nics: OnceLock<Vec<Nic>>,
     progress: Option<JoinHandle<()>>,
     while_waiting: OnceLock<fn()>,
+    while_sleeping: OnceLock<fn()>,
     is_finished: AtomicBool,
     /// The [`fork::generation`] when it was made. A forked child shares the lanes, and must leave them alone.
     generation: usize,
@@ -197,6 +198,7 @@ impl Runtime {
             nics: OnceLock::new(),
             progress,
             while_waiting: OnceLock::new(),
+            while_sleeping: OnceLock::new(),
             is_finished: AtomicBool::new(false),
             generation: fork::generation(),
         }))
@@ -235,8 +237,15 @@ impl Runtime {
         _ = self.while_waiting.set(hook);
     }
 
+    /// Has every wait that is long enough to sleep call `hook` between its sleeps, outside the lock: to run an
+    /// interpreter's signal handlers, say. Only the first hook counts.
+    pub fn call_while_sleeping(&self, hook: fn()) {
+        _ = self.while_sleeping.set(hook);
+    }
+
+    /// How often a blocking call polls a slot as it starts.
     #[inline(always)]
-    pub(crate) fn spins(&self) -> u32 {
+    pub fn spins(&self) -> u32 {
         self.spins
     }
 
@@ -315,6 +324,9 @@ impl Runtime {
         if let Some(hook) = hook.filter(|_| now.is_some() || backoff.is_long()) {
             hook();
         }
+        if let Some(hook) = self.while_sleeping.get().filter(|_| backoff.has_settled()) {
+            hook();
+        }
     }
 
     /// Frees every team, waits for the other ranks to do the same, and leaves the job. Returns the first failure that
@@ -340,11 +352,15 @@ impl Runtime {
         }
     }
 
-    pub(crate) fn is_finished(&self) -> bool {
+    /// Whether this rank has left the job, or has begun to.
+    #[inline]
+    pub fn is_finished(&self) -> bool {
         self.is_finished.load(Relaxed)
     }
 
-    fn is_forked(&self) -> bool {
+    /// Whether this process is a forked child of the rank.
+    #[inline]
+    pub fn is_forked(&self) -> bool {
         fork::generation() != self.generation
     }
 

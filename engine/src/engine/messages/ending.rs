@@ -165,7 +165,7 @@ impl Engine {
     }
 
     /// Fails both halves of a message, as far as they are not over and their data is not moving.
-    pub(crate) fn give_up_on(&mut self, id: MessageId, error: &Error) {
+    pub fn give_up_on(&mut self, id: MessageId, error: &Error) {
         let partner = self.messages.get(id).and_then(|operation| operation.partner);
         for id in [id].into_iter().chain(partner) {
             match self.messages.running(id).map(|operation| operation.state) {

@@ -4,9 +4,9 @@
 //! a census. Whoever has seen a claim makes none, and of claims that cross, the lowest rank's stands.
 
 use super::message::{Answer, Question};
-use crate::engine::Engine;
 use crate::engine::channel::Channel;
 use crate::engine::standstill::{Census, LOOK_INTERVAL, Limit, Look};
+use crate::engine::{ChannelId, Engine};
 use crate::executor::Need;
 use crate::{Error, ErrorKind};
 use allhands_coll::shape::Rank;
@@ -40,6 +40,19 @@ impl Channel {
 }
 
 impl Engine {
+    /// Sets how long a team's calls and messages may stand still on this rank, in place of `ALLHANDS_TIMEOUT`.
+    pub fn set_timeout(&mut self, team: ChannelId, timeout: Duration) {
+        self.channels[team.0].watch.timeout = Some(timeout);
+    }
+
+    /// A channel's timeout, and what errors call it.
+    pub(super) fn timeout_of(&self, index: usize) -> (Option<Duration>, &'static str) {
+        match self.channels.get(index).and_then(|channel| channel.watch.timeout) {
+            None => (self.config.timeout, "ALLHANDS_TIMEOUT"),
+            own => (own, "the team's timeout"),
+        }
+    }
+
     pub(super) fn look_for_stall(&mut self, index: usize, needs: &[Need], look: Look) {
         let waited = look.waited;
         let claims: Vec<_> = self.mates(index).filter_map(|(rank, it)| Some((rank, it?.claimed()?))).collect();
@@ -47,7 +60,7 @@ impl Engine {
         let is_first_to_close = || self.listed.iter().min() == Some(&index);
         let is_in_background = self.channels[index].is_in_background();
         let stall = self.config.stall.filter(|_| !is_in_background || self.watch.is_finishing && is_first_to_close());
-        let timeout = self.config.timeout.filter(|_| !is_in_background || self.watch.is_finishing);
+        let timeout = self.timeout_of(index).0.filter(|_| !is_in_background || self.watch.is_finishing);
 
         let channel = &mut self.channels[index];
         let number = channel.standstill().mark.0;
@@ -94,13 +107,14 @@ impl Engine {
         }
         let (culprit, finding) = self.finding(index, number, needs, census);
         let channel = &self.channels[index];
-        let limit = if census.is_claim { self.config.stall } else { self.config.timeout };
+        let (timeout, source) = self.timeout_of(index);
+        let limit = if census.is_claim { self.config.stall } else { timeout };
         let (seconds, run) = (limit.unwrap_or_default().as_secs_f64(), &channel.queue[0].run);
         let call = format!("{}, {}", channel.describe(number), run.signature);
         if census.is_claim {
             self.report_stall(format!("allhands: {call}, has waited {seconds} s and waits on. {finding}\n"));
         } else {
-            let text = format!("{call}: gave up after {seconds} s, as ALLHANDS_TIMEOUT asks. {finding}");
+            let text = format!("{call}: gave up after {seconds} s, as {source} asks. {finding}");
             let blame = |error: Error, rank| error.blaming(channel.world_rank(rank));
             self.poison(index, culprit.into_iter().fold(Error::new(ErrorKind::Timeout, text), blame));
         }

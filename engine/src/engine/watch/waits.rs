@@ -94,9 +94,10 @@ impl Engine {
             else {
                 continue;
             };
+            let (timeout, source) = self.timeout_of(self.messages.operations[id.index].team.0);
             let (clock, standstill) = (self.watch.clock, &mut self.watch.waits.list[wait].standstill);
             let Some(look) = standstill.look((0, 0), clock, LOOK_INTERVAL) else { continue };
-            let limit = standstill.limit(look.waited, self.config.stall, self.config.timeout);
+            let limit = standstill.limit(look.waited, self.config.stall, timeout);
             standstill.is_reported |= limit.is_some();
             if look.asks {
                 self.ask_awaited(wait);
@@ -113,8 +114,8 @@ impl Engine {
                     ));
                 }
                 Some(Limit::Timeout) => {
-                    let seconds = self.config.timeout.unwrap_or_default().as_secs_f64();
-                    let text = format!("gave up after {seconds} s of waiting for {}, as ALLHANDS_TIMEOUT asks", whom());
+                    let seconds = timeout.unwrap_or_default().as_secs_f64();
+                    let text = format!("gave up after {seconds} s of waiting for {}, as {source} asks", whom());
                     self.fail_wait(wait, &peer.into_iter().fold(Error::new(ErrorKind::Timeout, text), Error::blaming));
                 }
                 None => {}

@@ -5,6 +5,7 @@ mod measure;
 mod probes;
 
 use crate::internal::Internal;
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -31,7 +32,7 @@ pub(crate) struct Arguments {
     output: PathBuf,
 }
 
-pub(crate) fn main(Arguments { output }: Arguments) -> Result<ExitCode> {
+pub(crate) fn main(Arguments { output }: Arguments, words: &[OsString]) -> Result<ExitCode> {
     // SAFETY: the process has no other thread yet.
     unsafe {
         std::env::set_var("ALLHANDS_ALGORITHM", ALGORITHMS);
@@ -40,9 +41,8 @@ pub(crate) fn main(Arguments { output }: Arguments) -> Result<ExitCode> {
     let world = allhands::init()?;
     if world.size() == 1 {
         drop(world);
-        let program = std::env::current_exe().context("cannot find the allhands command")?;
-        let mut launcher = Command::new(&program);
-        launcher.args(["run", "-n", "2"]).arg(&program).args(std::env::args_os().skip(1));
+        let mut launcher = Command::new(&words[0]);
+        launcher.args(["run", "-n", "2"]).args(words);
         return Err(launcher.exec()).context("cannot start the ranks");
     }
 

@@ -17,6 +17,7 @@
 mod fault;
 mod form;
 mod knowledge;
+mod layout;
 mod memory;
 mod progress;
 mod relaying;

@@ -4,7 +4,7 @@
 //! operations finishes, all do, and a single run settles each pattern of sizes.
 
 use super::fault::{Fault, Flaw};
-use super::memory::Layout;
+use super::layout::Layout;
 use super::specification::Size;
 use super::team::{Id, Team};
 use crate::shape::Rank;

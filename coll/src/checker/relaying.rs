@@ -7,41 +7,10 @@
 //! Leaving out an empty message at both ends only takes waits away, so it needs no further search for deadlock.
 
 use super::fault::{Fault, Flaw};
-use super::memory::{Layout, touches};
-use super::specification::Size;
+use super::layout::{Layout, blocks, touches, view_of};
 use super::team::{Id, Team};
-use crate::schedule::{Axis, Buffer, Route, Span, View, Viewed};
-use crate::shape::Collective::{Allgatherv, Alltoall, Alltoallv, Gatherv, Scatterv};
-use crate::shape::Rank;
+use crate::schedule::{Buffer, Route, Span, View, Viewed};
 use std::collections::HashMap;
-
-/// The sizes of a length and of a tally.
-pub(super) const WORD: Size = Size(u32::MAX, 0);
-pub(super) const TALLY: Size = Size(u32::MAX, 1);
-
-/// The view that a span of a view or of lengths names, if that is sound and the span is all of it.
-pub(super) fn view_of(team: &Team, rank: Rank, span: Span) -> Option<View> {
-    let (Buffer::View(index) | Buffer::Lengths(index)) = span.buffer else { return None };
-    team.member(rank).program.views.get(index as usize).copied().filter(|view| span.range() == (0..view.count()))
-}
-
-pub(super) fn blocks<'a>(team: &'a Team, view: View) -> impl Iterator<Item = u32> + 'a {
-    let placement = team.specification.placement;
-    view.blocks(0, placement.size(), placement.hierarchy_for_blocks())
-}
-
-/// Whether a view has blocks, and all of them exist.
-pub(super) fn is_sound(team: &Team, rank: Rank, view: View) -> bool {
-    let reach = |axis: Axis| u64::from(axis.count.saturating_sub(1)) * u64::from(axis.stride);
-    let has_views =
-        matches!(team.specification.shape.collective, Gatherv | Scatterv | Allgatherv | Alltoall | Alltoallv);
-    let end = match view.buffer() {
-        None => team.member(rank).program.table_blocks,
-        Some(Buffer::Input | Buffer::Output) if has_views => 2 * team.ranks().end,
-        Some(_) => 0,
-    };
-    view.count() > 0 && u64::from(view.first) + reach(view.outer) + reach(view.inner) < end.into()
-}
 
 /// Gives each block of each table its size.
 pub(super) fn tell_lengths(team: &Team, layout: &mut Layout) -> Result<(), Fault> {

@@ -3,7 +3,8 @@
 //! The rounds are free of races, so every order in which the engine may run them gives these same values.
 
 use super::fault::{Fault, Flaw};
-use super::memory::{Layout, input_buffer};
+use super::layout::Layout;
+use super::memory::input_buffer;
 use super::specification::{Wanted, is_fixed_split};
 use super::team::{Id, Team};
 use crate::schedule::{Buffer, Route, Span};

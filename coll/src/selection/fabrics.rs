@@ -3,7 +3,7 @@
 //! From a benchmark of MPI, the overhead is the time between short messages, and the latency is half a short round
 //! trip less two overheads. The message rate of a whole NIC is assumed in every preset.
 
-use super::Hop;
+use super::{Core, Hop, Machine};
 
 /// A kind of network.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,6 +71,22 @@ impl Fabric {
             Some("cxi") => SLINGSHOT,
             Some("efa") => EFA,
             _ => INFINIBAND_100,
+        }
+    }
+}
+
+impl Machine {
+    /// The built-in node on the given network. `docs/tuning.md` says which figures were measured and which assumed.
+    pub const fn on(fabric: &Fabric) -> Self {
+        Self {
+            core: Core { call_ns: 30.0, step_ns: 25.0, switch_ns: 3000.0, gigabytes_per_second: 17.0 },
+            cache: Hop::new(110.0, 10.0, 15.0),
+            package: Hop::new(160.0, 15.0, 10.0),
+            node: Hop::new(280.0, 25.0, 6.0),
+            pull: Hop::new(110.0, 900.0, 8.5),
+            network: fabric.hop,
+            memory_gigabytes_per_second: 350.0,
+            nic_million_messages_per_second: fabric.million_messages_per_second,
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The figures that the cost model knows a machine by.
 
-use super::Fabric;
 use crate::placement::Placement;
 use crate::shape::Rank;
 
@@ -82,20 +81,6 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// The built-in node on the given network. `docs/tuning.md` says which figures were measured and which assumed.
-    pub const fn on(fabric: &Fabric) -> Self {
-        Self {
-            core: Core { call_ns: 30.0, step_ns: 25.0, switch_ns: 3000.0, gigabytes_per_second: 17.0 },
-            cache: Hop::new(110.0, 10.0, 15.0),
-            package: Hop::new(160.0, 15.0, 10.0),
-            node: Hop::new(280.0, 25.0, 6.0),
-            pull: Hop::new(110.0, 900.0, 8.5),
-            network: fabric.hop,
-            memory_gigabytes_per_second: 350.0,
-            nic_million_messages_per_second: fabric.million_messages_per_second,
-        }
-    }
-
     /// The hop between ranks that sit this far apart.
     pub fn hop(&self, distance: Distance) -> &Hop {
         match distance {

@@ -19,7 +19,7 @@ mod walker;
 
 pub(crate) use driver::{Executor, Patience};
 pub(crate) use needs::{Need, What};
-pub(crate) use tally::{Disagreement, Tally};
+pub(crate) use tally::Disagreement;
 
 use crate::Result;
 use crate::config::Config;

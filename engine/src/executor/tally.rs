@@ -5,21 +5,10 @@
 //! the pairs of ranks, and half of those, until one pair is left. So all ranks name the same mistake, before any data has
 //! moved and with no new connection.
 
-use crate::plan::{Run, Views};
+use crate::plan::{Run, Tally, Views};
 use crate::signature::mix;
 use allhands_coll::shape::{Collective, Rank};
 use std::ops::Range;
-
-/// What is reduced.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub(crate) struct Tally {
-    difference: u64,
-    sent: u64,
-    expected: u64,
-    /// Into how many slices the blocks must be cut for the fullest table to fit.
-    pub(super) slices: u64,
-}
 
 /// Two ranks that give one block different lengths.
 #[derive(Clone, Copy)]
@@ -28,26 +17,6 @@ pub(crate) struct Disagreement {
     pub(crate) sent: u64,
     pub(crate) receiver: Rank,
     pub(crate) expected: u64,
-}
-
-impl Tally {
-    /// The [kernel](allhands_kernels::reduce::Kernel) that combines two.
-    ///
-    /// # Safety
-    /// Each pointer is valid for a tally.
-    pub(crate) unsafe fn combine(into: *mut u8, left: *const u8, right: *const u8, bytes: usize) {
-        assert_eq!(bytes, size_of::<Self>());
-        // SAFETY: the caller's promise, and any bits are a tally.
-        unsafe {
-            let [left, right] = [left, right].map(|operand| operand.cast::<Self>().read_unaligned());
-            into.cast::<Self>().write_unaligned(Self {
-                difference: left.difference.wrapping_add(right.difference),
-                sent: left.sent.wrapping_add(right.sent),
-                expected: left.expected.wrapping_add(right.expected),
-                slices: left.slices.max(right.slices),
-            });
-        }
-    }
 }
 
 /// What a reduced tally shows.

@@ -6,9 +6,8 @@
 
 use super::combine::Scratch;
 use super::stages::Stage;
-use super::tally::Tally;
 use crate::Result;
-use crate::plan::{LENGTHS, Layout, Local, Plan, Run, Source, Target, VIEW, Views};
+use crate::plan::{LENGTHS, Layout, Local, Plan, Run, Source, Tally, Target, VIEW, Views};
 use allhands_coll::schedule::{Buffer, View};
 use std::cell::Cell;
 

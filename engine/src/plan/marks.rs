@@ -99,7 +99,7 @@ impl Recipe {
         // In units of 2^-32, which spares a division for each mark.
         let share = if over == 0 { 0 } else { ((over as u64) << 32).div_ceil(self.parts as u64) };
         for (mark, &blocks) in marks[self.given..].iter_mut().zip(&self.boundaries) {
-            *mark = blocks as usize * each + (u64::from(blocks) * share >> 32) as usize * grain;
+            *mark = blocks as usize * each + ((u64::from(blocks) * share) >> 32) as usize * grain;
         }
         for (index, Sum { base, extent: [start, end] }) in (self.given + self.boundaries.len()..).zip(&self.sums) {
             marks[index] = marks[*base as usize].saturating_add(marks[*end as usize] - marks[*start as usize]);

@@ -19,7 +19,7 @@ pub use planner::MAX_ELEMENT_BYTES;
 pub(crate) use planner::Planner;
 pub(crate) use run::{Run, SavedRun};
 pub(crate) use size::Size;
-pub(crate) use views::{LENGTHS, Layout, VIEW, Views};
+pub(crate) use views::{LENGTHS, Layout, Tally, VIEW, Views};
 
 use crate::signature::Signature;
 use crate::way::{Chooser, Way};

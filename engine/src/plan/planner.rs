@@ -3,10 +3,9 @@
 use super::lower::lower;
 use super::marks::Listing;
 use super::size::{Sides, Size};
-use super::{Lowered, Plan, Ways};
+use super::{Lowered, Plan, Tally, Ways};
 use crate::call::{Call, ROOT_BYSTANDER, Reduction};
 use crate::config::Config;
-use crate::executor::Tally;
 use crate::members::Members;
 use crate::signature::{Signature, UNSHARED, mix};
 use crate::way::{Chooser, Way};

@@ -43,11 +43,42 @@ impl Views {
         let fits = |(sums, starts): (&[usize], &[usize])| sums[..ranks] == *starts && sums[ranks] <= u32::MAX as usize;
         into.clear();
         if self.names_no_block && marks.len() == sums_of(2, ranks) && fits(columns(0)) && fits(columns(1)) {
-            let halves = |(input, output): (&usize, &usize)| input & u32::MAX as usize | output << u32::BITS;
+            let halves = |(input, output): (&usize, &usize)| input | (output << u32::BITS);
             into.push(0);
             into.extend(columns(0).0.iter().zip(columns(1).0).map(halves));
         } else {
             into.extend_from_slice(marks);
+        }
+    }
+}
+
+/// What the ranks reduce to compare their counts: see `executor/tally.rs`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Tally {
+    pub(crate) difference: u64,
+    pub(crate) sent: u64,
+    pub(crate) expected: u64,
+    /// Into how many slices the blocks must be cut for the fullest table to fit.
+    pub(crate) slices: u64,
+}
+
+impl Tally {
+    /// The [kernel](allhands_kernels::reduce::Kernel) that combines two.
+    ///
+    /// # Safety
+    /// Each pointer is valid for a tally.
+    pub(crate) unsafe fn combine(into: *mut u8, left: *const u8, right: *const u8, bytes: usize) {
+        assert_eq!(bytes, size_of::<Self>());
+        // SAFETY: the caller's promise, and any bits are a tally.
+        unsafe {
+            let [left, right] = [left, right].map(|operand| operand.cast::<Self>().read_unaligned());
+            into.cast::<Self>().write_unaligned(Self {
+                difference: left.difference.wrapping_add(right.difference),
+                sent: left.sent.wrapping_add(right.sent),
+                expected: left.expected.wrapping_add(right.expected),
+                slices: left.slices.max(right.slices),
+            });
         }
     }
 }

@@ -3,36 +3,13 @@
 //! The caller reads the clock when it begins, if the engine [is recording](Engine::is_recording), and tells of it at the
 //! end.
 
+use super::interim::Activity;
 use super::report::{Recorder, SAMPLE_INTERVAL, UNFINISHED_AFTER};
 use super::{ChannelId, Engine};
 use crate::{Error, ErrorKind};
 use allhands_coll::shape::Rank;
 use serde_json::json;
 use std::time::Instant;
-
-/// A row of the report that is no collective's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Activity {
-    Put,
-    Get,
-    Atomic,
-    WaitSignal,
-    Flush,
-    Send,
-    Receive,
-    Probe,
-    SendActive,
-}
-
-impl Activity {
-    /// In the order of their numbers.
-    pub(super) const NAMES: &[&str] =
-        &["put", "get", "atomic", "wait_signal", "flush", "send", "receive", "probe", "send_active"];
-
-    fn name(self) -> &'static str {
-        Self::NAMES[self as usize]
-    }
-}
 
 /// One time that a rank does an activity, or waits in it.
 #[derive(Clone, Copy)]

@@ -2,7 +2,6 @@
 //!
 //! A signal handler may print it, so nothing here allocates or locks.
 
-use super::activity::Activity;
 use allhands_coll::shape::Collective;
 use allhands_transport::WorldRank;
 use std::fmt::{self, Write};
@@ -17,6 +16,29 @@ use std::time::Duration;
 /// The totals that an interim report shows, or null if none is wanted. They are never freed.
 static PUBLISHED: AtomicPtr<Totals> = AtomicPtr::new(null_mut());
 static PREFACE: OnceLock<fn(&mut dyn Write) -> fmt::Result> = OnceLock::new();
+
+/// A row of the report that is no collective's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    Put,
+    Get,
+    Atomic,
+    WaitSignal,
+    Flush,
+    Send,
+    Receive,
+    Probe,
+    SendActive,
+}
+
+impl Activity {
+    /// In the order of their numbers.
+    const NAMES: &[&str] = &["put", "get", "atomic", "wait_signal", "flush", "send", "receive", "probe", "send_active"];
+
+    pub(super) fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
 
 /// One rank's number of calls and their nanoseconds, for each collective and each other activity.
 pub(super) struct Totals {

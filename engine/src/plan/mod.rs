@@ -7,6 +7,7 @@
 //! Starting a call measures it (`size`), finds its plan (`planner`) and binds the two into a [`Run`] (`run`). Only the
 //! first call of a kind chooses an algorithm and lowers its program to instructions (`lower`).
 
+mod blocks;
 mod lower;
 mod marks;
 mod neighbourhood;

@@ -1,7 +1,7 @@
 //! Measuring a call along the edges of a grid or a graph, in time that grows with this rank's degree alone.
 
+use super::blocks::{listed_block, measure, refuse_overlap};
 use super::marks::{Listing, sums_of};
-use super::size::{Size, listed_block, measure, refuse_overlap};
 use crate::call::{Blocks, Call, Irregular};
 use crate::members::Members;
 use crate::{Error, Result};
@@ -17,8 +17,9 @@ pub(super) fn neighbours<'a>(call: &Call, members: &'a Members) -> Result<&'a Ne
 }
 
 /// Lists the blocks of both buffers, even the one block of an allgather's input, which no source's is as long as.
+/// Returns the bytes of the largest block, and those that the input and the output must have.
 #[inline(never)]
-pub(super) fn size_of(call: &Call, members: &Members, marks: &mut Vec<usize>) -> Result<Size> {
+pub(super) fn measure_both(call: &Call, members: &Members, marks: &mut Vec<usize>) -> Result<(usize, [usize; 2])> {
     let (neighbours, collective) = (neighbours(call, members)?, call.shape.collective);
     let (listing, is_gather) =
         (Listing::of(collective, members), matches!(collective, NeighborAllgather | NeighborAllgatherv));
@@ -42,6 +43,5 @@ pub(super) fn size_of(call: &Call, members: &Members, marks: &mut Vec<usize>) ->
             )));
         }
     }
-    let bytes = input.largest.max(output.largest);
-    Ok(Size { bytes, shared: 0, listed: Some([input.reach, output.reach]) })
+    Ok((input.largest.max(output.largest), [input.reach, output.reach]))
 }

@@ -1,7 +1,8 @@
 //! A plan bound to one call's counts and buffers.
 
+use super::blocks::listed_blocks;
 use super::marks::{Listing, sums_of};
-use super::size::{Size, listed_blocks};
+use super::size::Size;
 use super::{Instruction, Mark, Plan};
 use crate::call::{Call, Memory, Reduction, UserOperator};
 use crate::members::Members;

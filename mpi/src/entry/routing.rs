@@ -23,7 +23,8 @@ unsafe extern "C" fn core_route(arguments: &Arguments, form: Form) -> Route {
         let layer = Layer::get()?;
         let on = layer.communicator(arguments.communicator, form != Form::NonBlocking).ok()?;
         // The idle ranks of an intercommunicator do not know the size.
-        (operation.has_shared_size() && !on.is_inter()).then(|| size::of(&layer.datatypes, on, arguments))?
+        (operation.has_shared_size() && !on.is_inter())
+            .then(|| size::of(&layer.datatypes, on.team.members(), arguments))?
     };
     if settings.pass.contains(operation, form, shared_size) {
         report::count_passed(Reason::Listed);
@@ -45,7 +46,7 @@ unsafe fn take_turn(arguments: &Arguments, operation: Operation, form: Form) -> 
             return None;
         }
         // Without a size the layer refuses the call on this rank alone, and it counts as never made.
-        let bytes = size::of(&layer.datatypes, on, arguments)?;
+        let bytes = size::of(&layer.datatypes, on.team.members(), arguments)?;
         Some((*on.turns.get()).enter(on.key, on.groups.size as u32, operation, bytes))
     }
 }

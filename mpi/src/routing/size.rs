@@ -1,19 +1,19 @@
 //! The size of a call: the bytes of a bcast or a reduction, and otherwise of the mean block that one rank gives another.
 
 use crate::arguments::{Arguments, Buffer, collective, is_alltoallw};
-use crate::communicator::Communicator;
 use crate::datatype::{Datatypes, host_datatype_at};
 use allhands_coll::shape::Collective::*;
+use allhands_engine::engine::Members;
 
 /// The size as this rank sees it, or None if the arguments are not valid. It reads only those that MPI makes
 /// significant here, whether or not the call is in place.
 ///
 /// # Safety
-/// The arguments are those of a call that is being made `on` an intracommunicator.
-pub(crate) unsafe fn of(datatypes: &Datatypes, on: &Communicator, arguments: &Arguments) -> Option<u64> {
-    let (collective, is_root) = (collective(arguments.number()), arguments.root == on.groups.rank);
-    let sources = if collective.is_neighbourhood() { Some(&on.team.members().neighbours()?.sources) } else { None };
-    let senders = (0..sources.map_or(on.groups.size as usize, |it| it.len()))
+/// The arguments are those of a call that is being made on an intracommunicator of these members.
+pub(crate) unsafe fn of(datatypes: &Datatypes, members: &Members, arguments: &Arguments) -> Option<u64> {
+    let (collective, is_root) = (collective(arguments.number()), arguments.root as u32 == members.rank);
+    let sources = if collective.is_neighbourhood() { Some(&members.neighbours()?.sources) } else { None };
+    let senders = (0..sources.map_or(members.size(), |it| it.len()))
         .filter(|&block| sources.is_none_or(|it| it[block].is_some()));
     let bytes = |count: i64, datatype| match u64::try_from(count).ok()? {
         0 => Some(0),

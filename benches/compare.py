@@ -1,7 +1,7 @@
 """Times allhands beside Open MPI 5, Open MPI with UCC, MPICH 5 and Intel MPI.
 
-Each peer runs collbench or habits with the MPI layer preloaded, so both are timed in the same processes. A cell's
-speed-up is the median of the rounds, over the peer that is hardest to beat there. Intel MPI comes from PyPI, and the
+Each peer runs collbench or habits with the MPI layer preloaded, or messages linked to liballhands, so both
+are timed in the same processes. A cell's speed-up is the median of the rounds, over the peer that is hardest to beat there. Intel MPI comes from PyPI, and the
 others from conda-forge, by micromamba.
 
 The usual runs replace benches/results/RUN.csv and docs/plots/RUN.svg, and the tables in the manual. With other rounds,
@@ -39,6 +39,7 @@ RUNS = {
     "habits": Setup("habits, shared memory, {} ranks", "habits", "shm", 2, 11),
     "habits-crowded": Setup("habits, {} ranks on 2 cores", "habits", "crowded", 8, 11),
     "habits-tcp": Setup("habits, TCP over loopback, {} ranks", "habits", "tcp", 2, 11),
+    "messages": Setup("messages, shared memory, {} ranks", "messages", "shm", 2, 15),
 }
 OTHER_RUNS = {"floor": floor.measure, "startup": startup.measure, "applications": lambda: applications.main([])}
 COLLECTIVES = ["barrier", "bcast", "reduce", "allreduce", "iallreduce", "gather", "scatter", "allgather"]
@@ -49,7 +50,10 @@ LOSSES_SHOWN = 3
 @cache
 def rank_command(mpi: str, source: str) -> hosts.Command:
     mpicc = hosts.install_peer(mpi)
-    program = hosts.build_program(mpi, mpicc, source, f"-Wl,-rpath,{hosts.PEERS / mpi / 'lib'}")
+    rpath = f"-Wl,-rpath,{hosts.PEERS / mpi / 'lib'}"
+    if source == "messages":
+        return [hosts.build_program(mpi, mpicc, source, rpath, *hosts.library_options())]
+    program = hosts.build_program(mpi, mpicc, source, rpath)
     return ["env", f"LD_PRELOAD={hosts.build_layer(mpi, mpicc)}", program]
 
 
@@ -95,7 +99,7 @@ def measure(run: str, setup: Setup, rounds: int, work: list[str]) -> list[result
     peers = jobs(setup)
     for peer, job in peers.items():
         # A layer that passed its calls on would tie with every peer.
-        if passed := hosts.count_calls([*job, "1", *work])[1]:
+        if setup.program != "messages" and (passed := hosts.count_calls([*job, "1", *work])[1]):
             sys.exit(f"under {peer} the layer passed on {passed} calls; ALLHANDS_REPORT=1 says why")
     cells = []
     for number in range(1, rounds + 1):
@@ -160,8 +164,9 @@ def main() -> None:
         setup, table = RUNS[name]._replace(ranks=args.ranks or RUNS[name].ranks), tables / f"{name}.csv"
         if not args.redraw:
             hosts.require_root()
-            loop = [str(args.first_bytes), str(args.max_bytes), *args.collectives]
-            results.write(table, measure(name, setup, args.rounds, args.habits if setup.program == "habits" else loop))
+            sizes = [str(args.first_bytes), str(args.max_bytes)]
+            work = {"habits": args.habits, "messages": sizes, "collbench": sizes + args.collectives}[setup.program]
+            results.write(table, measure(name, setup, args.rounds, work))
         elif not table.exists():
             print(f"{table} is missing; run without --redraw first", file=sys.stderr)
             continue

@@ -79,6 +79,14 @@ def build_layer(name: str, mpicc: str | Path) -> Path:
     return layer
 
 
+@cache
+def library_options() -> list[str]:
+    """Installs liballhands, and returns what a C program needs to use it."""
+    prefix = WORK / "library"
+    build("make", "-s", "-C", ROOT, "install-library", f"PREFIX={prefix}", "DESTDIR=", "FC=")
+    return [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lallhands"]
+
+
 def launch(job: Command, folder: Path = WORK) -> subprocess.CompletedProcess[str]:
     # `timeout` asks the launcher to stop, which then ends its ranks.
     command = ["timeout", "--foreground", "--kill-after=5", str(JOB_SECONDS), *LOOPBACK_ONLY, *job]

@@ -1,6 +1,7 @@
 //! `allhands bench`: times collectives beside the machine's floor.
 
 mod floor;
+mod messages;
 mod subject;
 mod table;
 mod timing;
@@ -14,6 +15,7 @@ use allhands_engine::call::{Blocks, Call, Irregular, Reduction};
 use allhands_transport::settings::parse_bytes;
 use anyhow::{Result, ensure};
 use floor::Floor;
+use messages::Traffic;
 use std::process::ExitCode;
 use subject::{Form, Subject};
 use table::{Row, Table};
@@ -26,7 +28,8 @@ const MAX_BUFFER_BYTES: usize = 4 << 30;
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// What to time, by MPI's names: allreduce, iallreduce for its non-blocking form, allreduce_init for its
-    /// persistent one; neighbor_alltoall and its kin, on a periodic ring; or put or get, between the first rank and the last [default: every collective, blocking]
+    /// persistent one; neighbor_alltoall and its kin, on a periodic ring; sparse_exchange; or pingpong,
+    /// pingpong_any, put or get, between the first rank and the last [default: every collective, blocking]
     #[arg(value_name = "COLLECTIVE", value_parser = parse_subject)]
     subjects: Vec<Choice>,
     /// The smallest vector, or block of a rank
@@ -47,12 +50,17 @@ pub(crate) struct Arguments {
 enum Choice {
     Collective(Collective, Form),
     Window(Access),
+    Messages(Traffic),
 }
 
 fn parse_subject(text: &str) -> Result<Choice, String> {
     let name = text.trim().to_lowercase();
     if let Some(access) = [Access::Put, Access::Get].into_iter().find(|access| access.labels().0 == name) {
         return Ok(Choice::Window(access));
+    }
+    let letters = |name: &str| name.replace(['-', '_'], "");
+    if let Some(traffic) = Traffic::ALL.into_iter().find(|traffic| letters(traffic.labels().0) == letters(&name)) {
+        return Ok(Choice::Messages(traffic));
     }
     let (stem, form) = match (name.strip_prefix('i'), name.strip_suffix("_init")) {
         (_, Some(stem)) => (stem, Form::Persistent),
@@ -71,11 +79,11 @@ pub(crate) fn main(arguments: Arguments) -> Result<ExitCode> {
     let Arguments { min_bytes, max_bytes, .. } = arguments;
     ensure!((8..=max_bytes).contains(&min_bytes), "--min-bytes must be at least 8, and --max-bytes at least that");
     let world = allhands::init()?;
-    let (mut collectives, mut accesses) = (Vec::new(), Vec::new());
+    let (mut collectives, mut others) = (Vec::new(), Vec::new());
     for &choice in &arguments.subjects {
         match choice {
             Choice::Collective(collective, form) => collectives.push((collective, form)),
-            Choice::Window(access) => accesses.push(access),
+            other => others.push(other),
         }
     }
     if arguments.subjects.is_empty() {
@@ -113,11 +121,21 @@ pub(crate) fn main(arguments: Arguments) -> Result<ExitCode> {
             }
         }
     }
-    for access in accesses {
+    for choice in others {
         for count in sizes.clone().map(|bytes| bytes / 8) {
-            let (seconds, floor) = window::measure(&world, access, count, floor.as_mut())?;
-            let ((name, algorithm), timing) = (access.labels(), Timing::of_a_pair(seconds));
-            table.row(Row { name, bytes: count * 8, blocks: 1, algorithm, timing, floor })?;
+            let ((name, algorithm), (seconds, floor)) = match choice {
+                Choice::Window(it) => (it.labels(), window::measure(&world, it, count, floor.as_mut())?),
+                Choice::Messages(it) => (it.labels(), messages::measure(&world, it, count, floor.as_mut())?),
+                Choice::Collective(..) => unreachable!("those were timed above"),
+            };
+            table.row(Row {
+                name,
+                bytes: count * 8,
+                blocks: 1,
+                algorithm,
+                timing: Timing::of_a_pair(seconds),
+                floor,
+            })?;
         }
     }
     Ok(ExitCode::SUCCESS)

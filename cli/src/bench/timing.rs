@@ -10,7 +10,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 /// Blocks up to this size run back to back. Larger ones are rewritten before each call, and read within its time.
-const SMALL_BYTES: usize = 4096;
+pub(super) const SMALL_BYTES: usize = 4096;
 pub(super) const SAMPLES: usize = 15;
 pub(super) const SAMPLE_SECONDS: f64 = 1e-3;
 

@@ -1,7 +1,9 @@
 //! `allhands check`: tries everything on the job that it is started in, and prints a report.
 
 mod bug_report;
+mod messages;
 mod neighbourhood;
+mod trial;
 mod windows;
 
 use crate::internal::Internal;
@@ -48,6 +50,7 @@ pub(crate) fn main(Arguments { quick, seed }: Arguments) -> Result<ExitCode> {
         report.section("inter-teams", || collectives(&inter, &Collective::ALL, seed, effort))?;
     }
     report.section("neighbourhoods", || Ok(neighbourhood::run(&world, seed, quick)?))?;
+    report.section("messages", || Ok(messages::run(&world, seed)?))?;
     report.section("windows", || Ok(windows::run(&world, seed, quick)?))?;
 
     if world.size() == 1 {

@@ -1,6 +1,7 @@
 //! Every operation of a window, between every rank and its neighbours. A wrong value is noted and the rank goes on, so
 //! that no other waits for it.
 
+use super::trial::Trial;
 use allhands::{InPlace, Op, Result, Strides, Team, Window};
 
 /// In words: empty, inline, either side of the longest copied put, and several bounce buffers.
@@ -12,16 +13,9 @@ const TILES: [(usize, usize); 4] = [(70, 1), (3, 5), (2, 9000), (0, 4)];
 /// Each rank's turns at each kind of atomic.
 const TURNS: u64 = 8;
 
-struct Trial<'a> {
-    team: &'a Team,
-    seed: u64,
-    comparisons: usize,
-    fault: Option<String>,
-}
-
 /// What this rank did, or the first thing that was wrong here.
 pub(crate) fn run(team: &Team, seed: u64, is_quick: bool) -> Result<Result<String, String>> {
-    let mut trial = Trial { team, seed, comparisons: 0, fault: None };
+    let mut trial = Trial::new(team, seed);
     trial.transfers()?;
     trial.strided_transfers()?;
     trial.signals_from_all()?;
@@ -30,27 +24,10 @@ pub(crate) fn run(team: &Team, seed: u64, is_quick: bool) -> Result<Result<Strin
     if !is_quick {
         trial.long_transfer()?;
     }
-    let summary = format!("puts, signals, gets, strides, atomics and registered buffers, {} cases", trial.comparisons);
-    Ok(trial.fault.map_or(Ok(summary), Err))
+    Ok(trial.verdict("puts, signals, gets, strides, atomics and registered buffers"))
 }
 
 impl Trial<'_> {
-    /// What a rank sends in a round.
-    fn words(&self, rank: usize, round: usize, length: usize) -> Vec<u64> {
-        let first = allhands_engine::engine::mix(self.seed, (rank as u64) << 32 | round as u64);
-        (0..length as u64).map(|index| first.wrapping_add(index)).collect()
-    }
-
-    fn compare(&mut self, what: &str, found: &[u64], expected: &[u64]) {
-        self.comparisons += 1;
-        if let Some(index) = (0..expected.len()).find(|&index| found[index] != expected[index]) {
-            let (rank, length, found, expected) = (self.team.rank(), expected.len(), found[index], expected[index]);
-            self.fault.get_or_insert(format!(
-                "{what} on rank {rank}: word {index} of {length} is {found:#x}, and should be {expected:#x}"
-            ));
-        }
-    }
-
     fn compare_own(&mut self, what: &str, window: &Window<u64>, offset: usize, expected: &[u64]) -> Result<()> {
         let mut found = vec![0; expected.len()];
         window.get(self.team.rank(), offset, &mut found)?;

@@ -22,6 +22,12 @@ use std::sync::Arc;
 impl Engine {
     /// Opens a team's channel. All members give the same `key`, which they have never given for these members.
     pub fn open(&mut self, members: Arc<Members>, key: u64, name: String) -> Result<ChannelId> {
+        self.has_room();
+        self.open_at_once(members, key, name)
+    }
+
+    /// The same from inside [`Engine::progress`], which it does not call.
+    pub(super) fn open_at_once(&mut self, members: Arc<Members>, key: u64, name: String) -> Result<ChannelId> {
         let id = mix(mix(self.key, key), members.digest).max(1);
         self.open_as(id, members, false, name)
     }
@@ -64,7 +70,6 @@ impl Engine {
     }
 
     fn open_as(&mut self, id: u64, members: Arc<Members>, is_persistent: bool, name: String) -> Result<ChannelId> {
-        self.has_room();
         let group = self.join_group(&members);
         // SAFETY: the engine owns both the lanes and the channel, and a channel does nothing when it is dropped.
         let lane = unsafe { self.devices.lanes.open(id, &self.groups[group].mates, self.groups[group].own) };
@@ -116,6 +121,7 @@ impl Engine {
         let name = format!("{}.{} (persistent)", parent.name, parent.entered + 1);
         let (members, mut regions) = (parent.members.clone(), Vec::new());
         let shortest = self.lane_bytes(&members, true) / 4;
+        self.has_room();
         let child = self.open_as(id, members, true, name)?;
         self.channels[child.0].watch.parent = Some(origin);
         self.channels[team.0].enter(&mut run.run(), Purpose::Persist);

@@ -193,7 +193,7 @@ impl Team {
     pub fn close(&self) -> Result<()> {
         let call_id = self.runtime().try_with(|engine| engine.close(self.channel()))?;
         call_id.map_or(Ok(()), |call_id| self.wait(call_id))?;
-        self.runtime().with(|engine| engine.empty_mailboxes(self.channel))
+        self.runtime().with(|engine| engine.drain_mailboxes(self.channel))
     }
 }
 

@@ -7,6 +7,7 @@ use crate::message::record::{Context, Control, Kind, clip};
 use crate::message::{Active, Element, Half, Handler, Handlers, MessageId, REPLY, SETTLE_TAG, Storage, check_handler};
 use crate::{Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// What a team has for active messages besides their mailbox.
 struct Inbox {
@@ -106,7 +107,7 @@ impl Engine {
         self.flush_context(team, self.context(team, Kind::Active), SETTLE_TAG)
     }
 
-    /// The first reply that has arrived on a team and not been run. It is an error if it has no handler.
+    /// Whether a reply has arrived on a team and not been run. It is an error if it waits for a handler to be set.
     pub fn has_replies(&self, team: ChannelId) -> Result<bool> {
         let context = self.context(team, Kind::Active);
         let Some(mailbox) = self.messages.mailboxes.get(&context) else { return Ok(false) };
@@ -144,16 +145,15 @@ impl Engine {
     #[inline(never)]
     pub(super) fn run_handlers(&mut self) -> bool {
         let mut moved = false;
-        for position in (0..self.messages.active.woken.len()).rev() {
-            let context = self.messages.active.woken[position];
-            let senders: smallvec::SmallVec<[usize; 8]> = self.messages.mailbox(context).senders().collect();
+        for context in SmallVec::<[Context; 4]>::from_slice(&self.messages.active.woken) {
+            let senders: SmallVec<[usize; 8]> = self.messages.mailbox(context).senders().collect();
             for peer in senders {
                 while self.run_next(context, peer) {
                     moved = true;
                 }
             }
             if self.messages.mailbox(context).senders().len() == 0 {
-                self.messages.active.woken.swap_remove(position);
+                self.messages.active.woken.retain(|&woken| woken != context);
             }
         }
         moved

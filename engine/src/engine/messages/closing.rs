@@ -24,12 +24,17 @@ impl Engine {
         }
     }
 
+    /// Runs the last active messages of a team that has closed, and then [empties](Engine::empty_mailboxes) it.
+    pub fn drain_mailboxes(&mut self, team: ChannelId) -> Result<()> {
+        self.run_handlers();
+        self.empty_mailboxes(team)
+    }
+
     /// Empties the mailboxes of a team that has closed or failed. On one that has closed, a message there is an error.
-    pub fn empty_mailboxes(&mut self, team: ChannelId) -> Result<()> {
-        if self.messages.peers.is_empty() && self.messages.mailboxes.is_empty() {
+    pub(in crate::engine) fn empty_mailboxes(&mut self, team: ChannelId) -> Result<()> {
+        if self.channels[team.0].is_pair || self.messages.peers.is_empty() && self.messages.mailboxes.is_empty() {
             return Ok(());
         }
-        self.run_handlers();
         let (contexts, name) = (Context::all_of(self.channels[team.0].id()), self.channels[team.0].name.clone());
         let freed = Error::argument("the team was freed before it was over");
         let posted = self.messages.ids(|it| it.team == team && it.is_running() && contexts.contains(&it.context));
@@ -59,9 +64,12 @@ impl Engine {
 
     /// The same for every team, at the end of the job.
     pub(in crate::engine) fn empty_all_mailboxes(&mut self) {
-        let teams: Vec<usize> = self.channels.iter().filter(|(_, it)| !it.is_pair).map(|(index, _)| index).collect();
+        self.run_handlers();
+        let teams: Vec<usize> = self.channels.iter().map(|(index, _)| index).collect();
         for team in teams {
-            if let Err(error) = self.empty_mailboxes(ChannelId(team)) {
+            if self.channels.contains(team)
+                && let Err(error) = self.empty_mailboxes(ChannelId(team))
+            {
                 self.unheard.get_or_insert(error);
             }
         }

@@ -128,11 +128,11 @@ impl Engine {
         let mut ranks = vec![self.rank, self.messages.peers[peer].rank];
         ranks.rotate_left(side);
         let name = format!("of the long messages from world rank {} to {}", ranks[0], ranks[1]);
-        if !is_last || !self.has_room() {
+        if !is_last || !self.devices.lanes.has_room() {
             self.devices.lanes.widen();
         }
         let key = mix(KEY, self.messages.peers[peer].transfers[side].number);
-        let channel = self.open(self.members(ranks, None)?, key, name)?;
+        let channel = self.open_at_once(self.members(ranks, None)?, key, name)?;
         self.channels[channel.0].is_pair = true;
         // `ALLHANDS_ALGORITHM` may name one that two ranks cannot run.
         self.force(channel, Collective::Bcast, Variant::parse(Collective::Bcast, "flat").ok());

@@ -1,7 +1,7 @@
 //! The description of a collective call, and its translation for the engine.
 
 use crate::data::{Staging, is_plain};
-use crate::message::Ends;
+use crate::ends::Ends;
 use crate::{Blocks, Data, Error, Input, Mode, Op, Order, Output, Result, Strides};
 use allhands_coll::shape::{Collective, Holds, Shape};
 use allhands_engine::call::{self, Irregular, Memory, ROOT_BYSTANDER, ROOT_SELF, Reduction};

@@ -3,6 +3,7 @@
 mod model;
 
 use allhands_transport::shm::header::{self, FAILED_AT, ID_AT, NEXT_AT, OPEN_AT};
+use allhands_transport::shm::pair;
 use allhands_transport::shm::ring::{self, ACKS_AT, Found, Geometry, Label, Location, Words, Writer};
 use model::{Memory, check, race};
 use std::sync::atomic::Ordering::Relaxed;
@@ -156,4 +157,19 @@ fn a_ring_changes_lanes_only_after_it_was_read() {
         race((Memory::new([]), [[lane(), lane()], [lane(), lane()]]), writer, reader);
     };
     check(4, &[model]);
+}
+
+/// Its pieces then follow the slot protocol, which has models of its own. Its bell is only a hint, and needs no ordering.
+#[test]
+fn a_lane_for_messages_is_ready_when_its_reader_finds_it() {
+    let model = || {
+        let make = |table: Memory| {
+            table.write(1);
+            pair::list(&table, 0, 4096);
+        };
+        let find =
+            |table: Memory| assert!(pair::find(&table, 0).is_none_or(|offset| offset == 4096 && table.read() == 1));
+        race(Memory::new([ring::MAX_READERS / 8]), make, find);
+    };
+    check(2, &[model]);
 }

@@ -164,3 +164,32 @@ fn every_message_arrives_whole_unless_one_of_its_ends_has_died() {
     let failed = (first..first + runs).filter(|&seed| play(seed)).count() as u64;
     assert!(runs < 100 || (runs / 10..runs / 2).contains(&failed), "{failed} of {runs} runs met a death");
 }
+
+#[test]
+fn a_short_message_between_nodes_is_one_put() {
+    let seats = [0, 1].map(|node| Seat { node, ..Seat::default() });
+    let job = Simulation::new(0, &seats, Faults::verbs_like().calm(), &Config::default()).unwrap();
+    let mut word = 0u64;
+    let memory = Memory { start: (&raw mut word).cast(), bytes: 8 };
+    let half = |rank: usize| {
+        Some(Half { memory, pattern: None, element: Element::builtin(Datatype::U64), rank: rank as u32, tag: 0 })
+    };
+    let posted_after = |messages: usize| {
+        for from in [0, 1].into_iter().cycle().take(messages) {
+            let ends = [
+                (from, Message { send: half(1 - from), receive: None }),
+                (1 - from, Message { send: None, receive: half(from) }),
+            ];
+            for (rank, message) in ends {
+                // SAFETY: each end is over before the next begins.
+                let Some(id) = unsafe { job.ranks[rank].start_message(&message) }.unwrap() else { continue };
+                while job.ranks[rank].test_message(id).transpose().unwrap().is_none() {
+                    job.step();
+                }
+            }
+        }
+        job.fabric.edges().iter().fold([0; 2], |sum, (.., it)| [sum[0] + it.puts, sum[1] + it.controls + it.fetches])
+    };
+    let (warm, later) = (posted_after(10), posted_after(1000));
+    assert_eq!([later[0] - warm[0], later[1] - warm[1]], [1000, 0]);
+}

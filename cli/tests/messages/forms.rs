@@ -2,6 +2,7 @@
 
 use crate::{LONG, PAIRS, words};
 use allhands::{Any, Call, Op, Strides, Waitable, scope, simulate, simulate_on, wait_any};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 #[test]
 fn a_receive_takes_the_oldest_message_with_its_tag_and_team() {
@@ -230,6 +231,28 @@ fn a_receive_from_any_rank_starves_no_sender() {
             let senders =
                 (0..20).map(|_| Ok(world.receive(&mut [0u8], Any, 0)?.rank)).collect::<allhands::Result<Vec<_>>>()?;
             assert!(senders.windows(2).all(|pair| pair[0] != pair[1]), "{senders:?}");
+        }
+        Ok(())
+    });
+}
+
+/// Each message has been received before the next is sent, so none may wait for its receive.
+#[test]
+fn a_rank_that_only_sends_gets_its_credit_back() {
+    let turn = AtomicUsize::new(0);
+    let wait_for = |wanted| {
+        while turn.load(SeqCst) != wanted {
+            std::thread::yield_now();
+        }
+    };
+    simulate(2, |world| {
+        for round in 0..100 {
+            wait_for(2 * round + world.rank());
+            match world.rank() {
+                0 => assert!(world.start(Call::send(words(round, 1000), 1, 0)).test()?, "in round {round}"),
+                _ => assert_eq!(world.receive_vec::<u64>(0, 0)?.0, words(round, 1000)),
+            }
+            turn.fetch_add(1, SeqCst);
         }
         Ok(())
     });

@@ -4,5 +4,7 @@ mod processes;
 mod simulated;
 #[path = "../support/mod.rs"]
 mod support;
-#[path = "../../src/check/windows.rs"]
+#[path = "../../src/check/trial.rs"]
 mod trial;
+#[path = "../../src/check/windows.rs"]
+mod windows;

@@ -18,9 +18,9 @@ fn near_and_far() -> [Job; 2] {
 
 fn try_every_operation() -> Result<()> {
     let world = allhands::init()?;
-    crate::trial::run(&world, 1, false)?.unwrap();
+    crate::windows::run(&world, 1, false)?.unwrap();
     let reversed = world.split(Some(0), -(world.rank() as i64))?.unwrap();
-    crate::trial::run(&reversed, 2, true)?.unwrap();
+    crate::windows::run(&reversed, 2, true)?.unwrap();
     Ok(())
 }
 

@@ -40,7 +40,7 @@ fn bounced_bytes(team: &Team) -> u64 {
 fn every_operation_is_right() {
     for (seed, nodes) in (0..).zip(["AB", "ABC", "AABB", "ABAAC"]) {
         for faults in profiles() {
-            simulate(nodes, seed, faults, |world, _| crate::trial::run(world, seed, true).map(|it| _ = it.unwrap()));
+            simulate(nodes, seed, faults, |world, _| crate::windows::run(world, seed, true).map(|it| _ = it.unwrap()));
         }
     }
 }

@@ -40,9 +40,9 @@ impl Backoff {
         self.waited >= LONG
     }
 
-    /// Whether the wait has gone on for long enough to sleep.
-    pub(super) fn has_settled(&self) -> bool {
-        self.waited >= YIELD_FOR
+    /// How long the wait has gone on, if that is long enough to sleep.
+    pub(super) fn settled(&self) -> Option<Duration> {
+        Some(self.waited).filter(|&waited| waited >= YIELD_FOR)
     }
 
     /// Passes the time until the next poll. Now and then it returns the time, for the waiter to look around.

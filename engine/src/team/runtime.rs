@@ -313,8 +313,8 @@ impl Runtime {
 
     #[inline(never)]
     fn pause(&self, backoff: &mut Backoff, pending: &[(ChannelId, Pending)], watched: &mut Option<u64>) {
-        if watched.is_none() && backoff.has_settled() && !pending.is_empty() {
-            *watched = Some(self.with(|engine| engine.begin_wait(pending)));
+        if let Some(waited) = backoff.settled().filter(|_| watched.is_none() && !pending.is_empty()) {
+            *watched = Some(self.with(|engine| engine.begin_wait(pending, waited)));
         }
         let hook = self.while_waiting.get();
         let now = backoff.pause(hook.is_none());

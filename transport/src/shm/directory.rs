@@ -1,13 +1,12 @@
 //! Where a rank's lanes are, and how its mates find them without a message.
 //!
 //! A rank's segment is a hash table of its open lanes (see [`header`]), the list of its *shelves*, the first shelf, its
-//! rings, and the table of its [`pair`](super::pair) lanes. A shelf holds some dozens of lanes. Further shelves are
+//! rings, and the table of its `pair` lanes. A shelf holds some dozens of lanes. Further shelves are
 //! extents, which are made and mapped when they are first needed.
 
 use super::View;
 use super::cache::{prefetch_to_read, prefetch_to_write};
 use super::header::{self, CHAINS, chain_of};
-use super::pair::TABLE_BYTES;
 use super::ring::{ACKS_AT, MAX_READERS, MAX_RING_BYTES, MAX_RINGS, SLOT_BYTES, SLOTS_AT, Words};
 use crate::Result;
 use crate::node::{Extent, Mapping, Node};
@@ -24,6 +23,9 @@ const QUEUES_AT: usize = BELL_AT + 8;
 const SHELVES: usize = QUEUES_AT / 8 + 1;
 /// The lanes that the library may open on its own behalf, beyond those that the program may.
 pub(super) const OWN_LANES: usize = 1 << 16;
+/// The table of pair lanes: the rank's bell, and then for each mate the offset of the lane to it, or zero.
+pub(super) const OFFSETS_AT: usize = MAX_READERS / 8;
+const TABLE_BYTES: usize = OFFSETS_AT + MAX_READERS * 8;
 const SHELF_BYTES: usize = 1 << 20;
 /// Parts of the segment start at multiples of the largest page size.
 const ALIGNMENT: usize = 64 << 10;

@@ -8,17 +8,14 @@
 //! a hint: a reader also looks at its other lanes in turn. No ordering of the bell's accesses matters.
 
 use super::cache::{LINE_BYTES, linger, prefetch, prefetch_to_read, prefetch_to_write};
+use super::directory::OFFSETS_AT;
 use super::lane::fills_second_line;
-use super::ring::{self, ACKS_AT, Geometry, HEADER_BYTES, Label, Location, MAX_READERS, Reservation, Words, Writer};
+use super::ring::{self, ACKS_AT, Geometry, HEADER_BYTES, Label, Location, Reservation, Words, Writer};
 use super::ring::{MAX_SHORT_BYTES, SLOT_BYTES, SLOTS_AT};
 use super::{Lanes, View};
 use crate::Result;
 use crate::node::{Extent, Mapping};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-
-/// A rank's part of its segment: its bell, and then for each mate the offset of the lane to it, or zero.
-const OFFSETS_AT: usize = MAX_READERS / 8;
-pub(super) const TABLE_BYTES: usize = OFFSETS_AT + MAX_READERS * 8;
 
 /// Where the ring starts, counted as the slots are. A lane has no notes, so its extent starts with its slots.
 const RING_AT: usize = ACKS_AT + 2 * SLOT_BYTES;
@@ -55,6 +52,17 @@ pub struct Receiver {
 #[derive(Clone, Copy)]
 pub struct Bell(View);
 
+/// Shows in a writer's table where its lane to `reader` is, now that it is ready.
+pub fn list(table: &impl Words, reader: usize, offset: u64) {
+    // Release pairs with the Acquire in `find`.
+    table.store(OFFSETS_AT + reader * 8, offset, Release);
+}
+
+/// What has been [listed](list).
+pub fn find(table: &impl Words, reader: usize) -> Option<u64> {
+    Some(table.load(OFFSETS_AT + reader * 8, Acquire)).filter(|&offset| offset != 0)
+}
+
 impl Lanes {
     fn pair_geometry(&self) -> Geometry {
         let ring_bytes = (RING_BUDGET / self.node().size().next_power_of_two()).clamp(RING_BYTES[0], RING_BYTES[1]);
@@ -84,17 +92,16 @@ impl Lanes {
         let (view, _mapping) = self.map_pair(own, extent.offset).inspect_err(|_| self.node().release(extent))?;
         let mut writer = Writer::new(self.pair_geometry());
         writer.start(&view, 0, 1);
-        // Release pairs with the Acquire in `open_receiver`.
-        self.directory.pairs(own).store(OFFSETS_AT + mate * 8, extent.offset, Release);
+        list(&self.directory.pairs(own), mate, extent.offset);
         let bell = View::new(self.directory.pairs(mate).at(own / 64 * 8));
         Ok(Sender { view, sent: 0, bell, bit: 1 << (own % 64), writer, _mapping })
     }
 
     /// Finds the lane from the rank at this index of the node, if it has made it.
     pub fn open_receiver(&self, mate: usize) -> Result<Option<Receiver>> {
-        let offset = self.directory.pairs(mate).load(OFFSETS_AT + self.node().index() * 8, Acquire);
+        let offset = find(&self.directory.pairs(mate), self.node().index());
         let open = |(view, _mapping)| Receiver { view, read: 0, ticket: 0, geometry: self.pair_geometry(), _mapping };
-        (offset != 0).then(|| self.map_pair(mate, offset).map(open)).transpose()
+        offset.map(|offset| self.map_pair(mate, offset).map(open)).transpose()
     }
 
     /// This rank's bell.

@@ -1,10 +1,10 @@
 //! How an operation ends: it completes, fails, is cancelled or is given up. And how its caller finds out.
 
 use super::{Operation, Outgoing, Owner, Role, State, Stream};
-use crate::engine::{Activity, ChannelId, Engine, Episode};
+use crate::engine::{ChannelId, Engine};
 use crate::message::mailbox::{Body, Held};
 use crate::message::record::{Context, Control, FLUSH_TAG, Kind, clip};
-use crate::message::{ANY, MAX_TAG, MessageId, Outcome, REPLY, SETTLE_TAG, Storage};
+use crate::message::{ANY, MessageId, Outcome, REPLY, SETTLE_TAG, Storage};
 use crate::{Error, ErrorKind};
 
 impl Engine {
@@ -27,27 +27,6 @@ impl Engine {
         }
         self.messages.operations[number].outcome = Some(outcome);
         self.messages.open -= 1;
-    }
-
-    /// Enters one of the program's own operations in the report and the trace.
-    #[cold]
-    fn record_message(&mut self, number: usize, outcome: &Outcome) {
-        let Operation { role, ref half, team, context, start, .. } = self.messages.operations[number];
-        let (rank, bytes) = match (outcome, role) {
-            (Ok(Some(arrived)), _) => (arrived.rank, arrived.bytes),
-            (Ok(None), Role::Receive | Role::Probe) => return,
-            _ => (half.rank, half.memory.bytes),
-        };
-        let activity = match (role, context.is(Kind::Active)) {
-            _ if half.tag > MAX_TAG && half.tag != ANY || !self.is_team_of(team, context) => return,
-            (Role::Send, false) => Activity::Send,
-            (Role::Send, true) => Activity::SendActive,
-            (Role::Receive, _) => Activity::Receive,
-            (Role::Probe, _) => Activity::Probe,
-        };
-        let peer = (rank != ANY).then(|| self.channels[team.0].members.partners().start + rank);
-        let episode = Episode { activity, start: start.expect("it is being recorded"), peer };
-        self.record_activity(team, episode, bytes, outcome.as_ref().err());
     }
 
     #[cold]

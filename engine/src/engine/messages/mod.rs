@@ -14,6 +14,7 @@ mod ending;
 mod long;
 mod poll;
 mod receive;
+mod recording;
 mod send;
 mod sparse;
 

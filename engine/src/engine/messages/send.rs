@@ -32,9 +32,20 @@ impl Engine {
                 };
             }
         }
+        self.look_for_credit(index, bytes);
         // SAFETY: the caller's promise.
         let id = unsafe { self.queue_send(team, context, index, half) };
         self.take_if_over(id)
+    }
+
+    /// A rank that only sends has not read the credit that its receiver has given back.
+    #[inline(never)]
+    fn look_for_credit(&mut self, index: usize, bytes: usize) {
+        let peer = &self.messages.peers[index];
+        if bytes <= peer.eager_limit && bytes + MESSAGE_CHARGE > peer.credit {
+            self.progress(0);
+            self.read_from(index);
+        }
     }
 
     #[inline(never)]

@@ -4,7 +4,7 @@
 
 use crate::engine::messages::{Operation, Owner, State};
 use crate::engine::standstill::{LOOK_INTERVAL, Limit, Standstill};
-use crate::engine::{CallId, ChannelId, Engine};
+use crate::engine::{CallId, ChannelId, Engine, Episode};
 use crate::message::MessageId;
 use crate::message::record::{Context, Standing};
 use crate::{Error, ErrorKind};
@@ -12,6 +12,7 @@ use allhands_coll::shape::Rank;
 use allhands_transport::WorldRank;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 /// How many ranks of other nodes a receive from any rank probes at a time.
 const PROBED_AT_ONCE: usize = 32;
@@ -30,6 +31,8 @@ pub(super) struct Wait {
     pub(super) number: u64,
     pub(super) pending: Vec<(ChannelId, Pending)>,
     standstill: Standstill,
+    /// What the report and the trace know it by, if it is for a message.
+    episode: Option<(ChannelId, Episode)>,
     /// What the peers that it waits for have last said, by team.
     pub(super) standings: FxHashMap<(usize, Context), Standing>,
 }
@@ -58,17 +61,31 @@ impl Engine {
         }
     }
 
-    /// Tells the watch that a thread is blocked until one of these is over, and returns that wait's number.
-    pub(crate) fn begin_wait(&mut self, pending: &[(ChannelId, Pending)]) -> u64 {
+    /// Tells the watch that a thread has `waited` and is blocked until one of these is over, and returns that wait's number.
+    pub(crate) fn begin_wait(&mut self, pending: &[(ChannelId, Pending)], waited: Duration) -> u64 {
+        let episode = match pending {
+            &[(team, Pending::Message(id))] => self.episode_of_wait(id, waited).map(|episode| (team, episode)),
+            _ => None,
+        };
+        episode.into_iter().for_each(|(team, episode)| self.record_unfinished(team, episode));
         let (waits, clock) = (&mut self.watch.waits, self.watch.clock);
         waits.made += 1;
         let (number, standstill) = (waits.made, Standstill::new((0, 0), clock));
-        waits.list.push(Wait { number, pending: pending.to_vec(), standstill, standings: FxHashMap::default() });
+        waits.list.push(Wait {
+            number,
+            pending: pending.to_vec(),
+            standstill,
+            episode,
+            standings: FxHashMap::default(),
+        });
         number
     }
 
     pub(crate) fn end_wait(&mut self, number: u64) {
-        self.watch.waits.list.retain(|wait| wait.number != number);
+        let ended = self.watch.waits.list.extract_if(.., |wait| wait.number == number).next();
+        if let Some((team, episode)) = ended.and_then(|wait| wait.episode) {
+            self.record_wait(team, episode, false);
+        }
     }
 
     /// Says that more than one thread may use a team, so that a wait on it shows no deadlock.

@@ -324,7 +324,7 @@ impl Runtime {
         if let Some(hook) = hook.filter(|_| now.is_some() || backoff.is_long()) {
             hook();
         }
-        if let Some(hook) = self.while_sleeping.get().filter(|_| backoff.has_settled()) {
+        if let Some(hook) = self.while_sleeping.get().filter(|_| backoff.settled().is_some()) {
             hook();
         }
     }

@@ -43,7 +43,8 @@ impl Views {
         let fits = |(sums, starts): (&[usize], &[usize])| sums[..ranks] == *starts && sums[ranks] <= u32::MAX as usize;
         into.clear();
         if self.names_no_block && marks.len() == sums_of(2, ranks) && fits(columns(0)) && fits(columns(1)) {
-            let halves = |(input, output): (&usize, &usize)| input | (output << u32::BITS);
+            // A buffer that the call lacks has whatever an earlier call left there.
+            let halves = |(&input, output): (&usize, &usize)| (input as u32 as usize) | (output << u32::BITS);
             into.push(0);
             into.extend(columns(0).0.iter().zip(columns(1).0).map(halves));
         } else {

@@ -20,7 +20,8 @@ static void connect_to(struct domain *domain, struct port *peer) {
 /* The provider may keep what it likes in a context until the completion. */
 static void use_context(void *context) {
     if (provider.mode && !context) broken("an operation has no context, despite FI_CONTEXT");
-    if (provider.mode) memset(context, 0xaa, provider.mode & FI_CONTEXT2 ? sizeof(struct fi_context2) : sizeof(struct fi_context));
+    size_t bytes = provider.mode & FI_CONTEXT2 ? sizeof(struct fi_context2) : sizeof(struct fi_context);
+    if (provider.mode) memset(context, 0xaa, bytes);
 }
 
 static ssize_t post(struct fid_ep *endpoint, struct transfer transfer, void *descriptor) {
@@ -58,7 +59,8 @@ static ssize_t send_message(struct fid_ep *endpoint, const struct fi_msg *messag
     return transfer.bytes > MESSAGE_BYTES ? -FI_EMSGSIZE : post(endpoint, transfer, *message->desc);
 }
 
-static ssize_t receive(struct fid_ep *endpoint, void *into, size_t bytes, void *descriptor, fi_addr_t from, void *context) {
+static ssize_t receive(struct fid_ep *endpoint, void *into, size_t bytes, void *descriptor, fi_addr_t from,
+                       void *context) {
     (void)from;
     struct domain *domain = DOMAIN_OF(endpoint, endpoint);
     if (!domain->port->is_enabled) broken("a receive was posted on an endpoint that is not enabled");

@@ -27,7 +27,8 @@ static int carry_out(const struct domain *domain, const struct transfer *transfe
     if (!peer->is_enabled) return FI_EHOSTUNREACH;
     if (has_packet && peer->sent - peer->taken == INBOX) return is_alive(peer->process) ? FI_EAGAIN : FI_EHOSTUNREACH;
     if (transfer->kind != SEND) {
-        uint64_t access = (transfer->kind != READ ? FI_REMOTE_WRITE : 0) | (transfer->kind != WRITE ? FI_REMOTE_READ : 0);
+        uint64_t access = transfer->kind != READ ? FI_REMOTE_WRITE : 0;
+        if (transfer->kind != WRITE) access |= FI_REMOTE_READ;
         uint64_t place = reach(peer, transfer, access);
         if (!place) return FI_EACCES;
         if (!touch_memory(domain->port->process, peer->process, place, transfer)) return FI_EHOSTUNREACH;
@@ -63,7 +64,8 @@ static void advance_transfers(struct domain *domain) {
 
 static void empty_inbox(struct domain *domain) {
     struct port *port = domain->port;
-    for (; port->taken != port->sent && domain->completions_written - domain->completions_read < PENDING; port->taken++) {
+    for (; port->taken != port->sent; port->taken++) {
+        if (domain->completions_written - domain->completions_read >= PENDING) return;
         const struct packet *packet = &port->inbox[port->taken % INBOX];
         struct fi_cq_err_entry entry = {.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA, .data = packet->data};
         if (packet->is_message) {
@@ -71,7 +73,7 @@ static void empty_inbox(struct domain *domain) {
             struct receive receive = domain->receives[domain->receives_filled++ % RECEIVES];
             if (packet->bytes > receive.bytes) broken("a message is longer than the receive that it met");
             memcpy(receive.into, packet->body, packet->bytes);
-            entry = (struct fi_cq_err_entry){.op_context = receive.context, .flags = FI_MSG | FI_RECV, .len = packet->bytes};
+            entry = (struct fi_cq_err_entry){receive.context, .flags = FI_MSG | FI_RECV, .len = packet->bytes};
         }
         complete(domain, entry);
     }
@@ -90,7 +92,8 @@ static ssize_t read_queue(struct fid_cq *queue, void *into, size_t room) {
         empty_inbox(domain);
     }
     size_t count = 0;
-    for (const struct fi_cq_err_entry *next; count < room && (next = oldest(domain)) && !next->err; domain->completions_read++)
+    const struct fi_cq_err_entry *next;
+    for (; count < room && (next = oldest(domain)) && !next->err; domain->completions_read++)
         ((struct fi_cq_data_entry *)into)[count++] =
             (struct fi_cq_data_entry){next->op_context, next->flags, next->len, NULL, next->data};
     return count ? (ssize_t)count : oldest(domain) ? -FI_EAVAIL : -FI_EAGAIN;

@@ -59,7 +59,8 @@ static int register_memory(struct fid *parent, const void *start, size_t bytes, 
     unlock_state();
 
     struct region *region = malloc(sizeof *region);
-    *region = (struct region){{{FI_CLASS_MR, context, &calls}, region, FI_KEY_NOTAVAIL}, domain, &port->regions[index], false};
+    *region = (struct region){{{FI_CLASS_MR, context, &calls}, region, FI_KEY_NOTAVAIL},
+                              domain, &port->regions[index], false};
     if (!(provider.mr_mode & FI_MR_ENDPOINT)) set_reachable(region);
     return domain->children++, *out = &region->region, 0;
 }

@@ -186,7 +186,7 @@ pub enum Event {
     Signal(u32),
     /// A transfer is over.
     Done(Token),
-    /// A transfer failed with its peer, or its [`Loan`] was taken back at either end. Its local memory is no longer touched.
+    /// A transfer failed with its peer, or its [`Loan`] was taken back at either end. Its local memory is free.
     Abandoned(Token),
     /// A control message.
     Control {

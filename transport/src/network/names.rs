@@ -13,7 +13,7 @@ pub(super) fn rdma_devices() -> Vec<String> {
     devices_of_class("infiniband").into_iter().map(|device| device.name).collect()
 }
 
-/// The providers of libfabric that are made for a device of this host, best first. Such a device has no verbs, or slow ones.
+/// libfabric's providers that are made for a device of this host, best first. Its verbs are slow or absent.
 pub(super) fn native_providers() -> Vec<&'static str> {
     let rdma = devices_of_class("infiniband");
     let has_driver = |driver| rdma.iter().any(|device| device.driver == driver);

@@ -2,8 +2,8 @@
 //!
 //! The only way to stop a transfer in libfabric is to close its endpoint, which drops whatever else is on its
 //! connections. To send that again, every sender would have to keep its data until the receiver had confirmed it. So
-//! instead, all that touches a caller's memory goes through a *door*: an endpoint that serves one loan, and whose closing
-//! costs nobody else anything. A door whose loan has ended well keeps its connections, and serves its peer's next one.
+//! instead, all that touches a caller's memory goes through a *door*: an endpoint that serves one loan, and whose
+//! closing costs nobody else anything. A door whose loan has ended well keeps its connections for its peer's next.
 //!
 //! Doors share the main endpoint's domain and queue, so polling costs the same. Peers know a door by its TCP port,
 //! which travels in the top bits of a [`Remote`]'s offset.

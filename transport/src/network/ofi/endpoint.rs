@@ -66,7 +66,7 @@ impl Object<fid_ep> {
     }
 }
 
-/// What every transfer names. Its methods need the endpoint open, and the memory and context valid until the completion.
+/// What every transfer names. Its methods need the endpoint open, and its memory and context valid until it ends.
 #[derive(Clone, Copy)]
 pub(super) struct Request {
     pub(super) port: *mut fid_ep,

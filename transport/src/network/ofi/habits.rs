@@ -28,7 +28,7 @@ impl Habits {
         Self {
             signals_by_send: drops_completion_data,
             signals_use_receives: offer.info().mode & FLAG_RX_CQ_DATA != 0,
-            // What TCP has injected is with the kernel. Another provider may have only copied it, to resend it when polled.
+            // What TCP has injected is with the kernel. Others may have only copied it, to send it when polled.
             sent: if offer.family() == "tcp" { FLAG_INJECT_COMPLETE } else { FLAG_TRANSMIT_COMPLETE },
             max_inject: if offer.is_plain_tcp() { offer.max_inject() } else { 0 },
         }

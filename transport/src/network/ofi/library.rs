@@ -10,7 +10,7 @@ pub(super) fn library() -> Result<&'static Library> {
     LIBRARY.get_or_init(load).as_ref().map_err(Error::clone)
 }
 
-/// The settings that this host's devices need, which libfabric takes only from the environment, and only while it loads.
+/// What this host's devices need and libfabric takes only from the environment, and only while it loads.
 fn defaults() -> Vec<(&'static str, &'static str)> {
     let (devices, native) = (names::rdma_devices(), names::native_providers());
     let mut defaults = Vec::new();

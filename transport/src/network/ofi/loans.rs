@@ -1,23 +1,15 @@
 //! Taking a caller's memory back, and what a rank does when a peer has.
 
 use super::doors::{Far, far_name};
+use super::loss::Doubt;
 use super::slots::{Header, TRANSFERS, Transfer};
 use super::state::Ofi;
 use crate::WorldRank;
-use crate::network::{Event, Loan, Token};
+use crate::network::{Event, Loan};
 use std::time::{Duration, Instant};
 
 /// How long a rank waits for a way to get memory back without closing its endpoint.
 pub(super) const PATIENCE: Duration = Duration::from_millis(500);
-
-/// A transfer that failed on its way to a peer's door. That is no fault if the peer has closed the door.
-pub(super) struct Doubt {
-    peer: WorldRank,
-    port: u16,
-    token: Option<Token>,
-    status: isize,
-    since: Instant,
-}
 
 impl Ofi {
     /// The door for a loan. A peer under suspicion gets none, since its doors are about to close.

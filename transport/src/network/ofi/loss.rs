@@ -1,7 +1,8 @@
-//! What is known of a peer that has failed.
+//! What is known of a peer that has failed, or may have.
 
 use crate::WorldRank;
 use crate::network::{Event, Token};
+use std::time::Instant;
 
 /// A peer that takes no new transfers.
 #[derive(Default)]
@@ -25,4 +26,13 @@ impl Loss {
             events.extend(self.abandoned.drain(..).map(Event::Abandoned));
         }
     }
+}
+
+/// A transfer that failed on its way to a peer's door. That is no fault if the peer has closed the door.
+pub(super) struct Doubt {
+    pub(super) peer: WorldRank,
+    pub(super) port: u16,
+    pub(super) token: Option<Token>,
+    pub(super) status: isize,
+    pub(super) since: Instant,
 }

@@ -4,8 +4,7 @@ use super::address::Address;
 use super::doors::Doors;
 use super::endpoint::{Endpoint, Request};
 use super::habits::Habits;
-use super::loans::Doubt;
-use super::loss::Loss;
+use super::loss::{Doubt, Loss};
 use super::offer::Offer;
 use super::regions::Regions;
 use super::slots::{MAX_INLINE, RECEIVES, Slots, Span, TRANSFERS, TRANSFERS_PER_PEER, Transfer};
@@ -36,7 +35,7 @@ pub(super) struct Contact {
 
 /// One rank's endpoint.
 pub(super) struct Ofi {
-    // Dropped in this order: what the domain holds before the domain, and the slots after the provider that borrows them.
+    // Dropped in this order: the domain's objects before it, and the slots after the provider that borrows them.
     pub(super) regions: Regions,
     /// Only TCP's endpoints are cheap enough to have them.
     pub(super) doors: Option<Doors>,

@@ -2,7 +2,8 @@
 
 use crate::calls::SMALL;
 use crate::processes::{given, lines, sum_ranks};
-use crate::support::{ALLHANDS, Job};
+use crate::support::{ALLHANDS, Job, assert_mentions};
+use allhands::ErrorKind;
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
 use std::fs::File;
@@ -66,6 +67,31 @@ fn a_death_is_found_behind_a_forked_child_and_without_descriptors() {
             Ok(())
         });
         assert_eq!(lines(&finished, "blamed: "), ["Lost Some(1)"; 2], "{finished}");
+    }
+}
+
+#[test]
+fn a_rank_that_cannot_connect_for_want_of_descriptors_blames_itself() {
+    // As the first to send, as the first to receive, and as both.
+    for (starved, root) in [("0", "0"), ("1", "0"), ("1", "3")] {
+        let job = Job::on("abc").option("--keep-going").set("ALLHANDS_TIMEOUT", "30");
+        let finished = job.set("STARVED", starved).set("ROOT", root).attempt(|| {
+            let (world, root) = (allhands::init()?, given("ROOT") as usize);
+            let is_starved = world.rank() as u64 == given("STARVED");
+            let _hoard = is_starved.then(use_up_descriptors);
+            sleep(Duration::from_millis(if is_starved { 0 } else { 200 }));
+            let first = if root < world.size() { world.bcast(&mut [0], root) } else { Ok(()) };
+            let error = first.and_then(|()| sum_ranks(&world, SMALL)).unwrap_err();
+            if is_starved {
+                assert_eq!((error.kind(), error.peer()), (ErrorKind::System, None), "{error}");
+                assert_mentions(error, &["too many open files", "ulimit -n"]);
+            } else {
+                assert_eq!(error.peer(), Some(given("STARVED") as usize), "{error}");
+            }
+            println!("judged");
+            Ok(())
+        });
+        assert_eq!(lines(&finished, "judged").len(), 3, "{finished}");
     }
 }
 

@@ -112,9 +112,10 @@ impl Engine {
                 self.windows.advance(self.devices.link());
                 happened
             }
+            // Every later poll fails too. If that counted as moving, no wait would ever reach the watch and its clock.
             Err(error) => {
                 self.fail_all(&error.into());
-                true
+                false
             }
         }
     }

@@ -56,11 +56,14 @@ impl Ofi {
 
     #[cold]
     pub(super) fn transfer_failed(&mut self, transfer: Transfer, status: isize) {
+        // A connection that exists needs no descriptor, so its failure is the peer's even on a rank that has none left.
+        let needs_socket =
+            !self.peers[transfer.peer.0 as usize].is_connected || transfer.door.is_some() || transfer.far_door != 0;
         match transfer.door {
             Some(door) if self.doors().own[door.into()].endpoint.0.is_null() => {
                 self.abandon(transfer.peer, transfer.token);
             }
-            _ if self.is_short() => self.abandon(transfer.peer, transfer.token),
+            _ if needs_socket && self.is_short() => self.abandon(transfer.peer, transfer.token),
             _ if transfer.far_door != 0 => self.doubt(transfer, status),
             _ => self.blame(transfer.peer, transfer.token, status),
         }

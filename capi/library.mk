@@ -16,6 +16,7 @@ install-library: all
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/docs/plots" docs/plots/*.svg
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/examples" examples/*.rs
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/examples/solver" examples/solver/*.rs
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/examples/survivor" examples/survivor/*.rs
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/examples/c" examples/c/*.c examples/c/CMakeLists.txt
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/examples/fortran" examples/fortran/*.f90 examples/fortran/CMakeLists.txt
 

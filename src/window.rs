@@ -9,7 +9,8 @@ use std::ptr::NonNull;
 /// Memory that every rank of a team can read and write without the owner's taking part. Each rank owns one *part*.
 ///
 /// Offsets and lengths count elements. A range outside the target's part is an [`ErrorKind::Argument`] error, which
-/// changes nothing. Any other failure poisons the window, but not the team that made it.
+/// changes nothing. A mismatch or a timeout poisons the window, but not the team that made it. When a rank is lost,
+/// only what involves that rank fails.
 ///
 /// Towards one rank, a signal, a get and an atomic each follow all the puts that this rank started before them. Two
 /// puts to one place need a [flush](Window::flush) between them. A get that races with a put yields a mix of old and

@@ -139,6 +139,13 @@ fn threads_form_a_job_through_their_own_allgather_in_cpp() {
 }
 
 #[test]
+fn survivors_agree_and_shrink() {
+    for (compiler, source) in [(C, "capi/tests/programs/recovery.c"), (FORTRAN, "capi/tests/programs/recovery.f90")] {
+        passes(3, Job::on("AABB").option("--keep-going"), &[&compile(compiler, source)]);
+    }
+}
+
+#[test]
 fn fortran_is_generic_in_type_and_rank() {
     let program = compile(FORTRAN, "capi/tests/programs/generic.f90");
     passes(3, Job::new(3), &[&program]);

@@ -154,7 +154,8 @@ impl Agreement {
         if self.outcome.is_none() {
             self.contacts.retain(|&rank| {
                 let reason = self.view.reason(rank);
-                let may_be_waiting = |reason: &Reason| matches!(reason, Reason::Silent | Reason::CutOff);
+                // Even one that seems to have ended: a connection may break while both its ends live.
+                let may_be_waiting = |&reason: &Reason| reason != Reason::Left;
                 outbox.extend(reason.filter(may_be_waiting).map(|reason| (rank, Message::CountOut(reason))));
                 reason.is_none()
             });

@@ -36,6 +36,12 @@ impl Handle {
         loss.expect("the rank is lost")
     }
 
+    /// An error in the words that the window has used before, if it is the loss of a rank that a wait has found.
+    pub(super) fn as_known(&self, error: Error) -> Error {
+        let rank = error.lost_rank().and_then(|peer| self.team.members().rank_of(peer)).map(|rank| rank as usize);
+        rank.filter(|&rank| self.members[rank].is_lost.load(Relaxed)).map_or(error, |rank| self.known_loss(rank))
+    }
+
     #[cold]
     fn fail(&self, engine: &mut Engine, error: Error) -> Error {
         self.is_over.store(true, Relaxed);

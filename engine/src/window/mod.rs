@@ -88,7 +88,7 @@ impl Window {
     /// Flushes, and waits until every rank has freed the window. The memory goes with the last handle.
     pub fn free(&self) -> Result<()> {
         let flushed = self.0.withdraw()?;
-        self.0.team.close().and(flushed)
+        self.0.team.close().map_err(|error| self.0.as_known(error)).and(flushed)
     }
 }
 

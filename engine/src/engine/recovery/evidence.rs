@@ -10,6 +10,8 @@ use std::time::Duration;
 
 /// How long the agreement of a team that has failed waits for a rank before it first probes it.
 const FIRST_PROBE: Duration = Duration::from_millis(10);
+/// How much longer than `ALLHANDS_TIMEOUT` a call may take to fail by it.
+const GRACE: Duration = Duration::from_secs(3);
 
 impl Engine {
     /// What this rank itself knows against a rank of a channel.
@@ -60,11 +62,14 @@ impl Engine {
             (&self.channels[open.channel], open.subject(team, &self.channels[open.channel].members, rank));
         let (peer, is_far) =
             (channel.members.world_rank(rank), !channel.members.placement.same_node(subject.from, rank));
-        let new = Wait { last_probe: clock, has_probed: false, asked: None, is_reported: false };
+        let new = Wait { last_probe: clock, has_probed: false, asked: None, is_busy: false, is_reported: false };
         let wait = open.waits.entry(rank).or_insert(new);
         let silence = clock - wait.asked.unwrap_or(clock);
         let is_over = |limit: Option<Duration>| limit.is_some_and(|limit| silence >= limit);
-        if is_over(self.config.timeout) {
+        let allowed = |timeout: Duration| {
+            if wait.is_busy { timeout.saturating_add(timeout).saturating_add(GRACE) } else { timeout }
+        };
+        if is_over(self.config.timeout.map(allowed)) {
             return Some(Reason::Silent);
         }
         let report = (is_over(self.config.stall) && !std::mem::replace(&mut wait.is_reported, true)).then(|| {

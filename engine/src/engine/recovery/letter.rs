@@ -40,6 +40,8 @@ pub(super) enum Body {
     /// Have you entered it? A rank that waits for others sends nothing else, and must not be taken for silent.
     Question,
     Answer,
+    /// Not yet, but it is in the library. It may be waiting for a rank that is silent, until its own time runs out.
+    Busy,
 }
 
 #[derive(Serialize, Deserialize)]

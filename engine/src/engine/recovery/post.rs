@@ -19,6 +19,10 @@ impl Engine {
         } else {
             fragments.iter().for_each(|fragment| _ = self.devices.link().send_other(peer, fragment));
             _ = self.devices.link().drain();
+            // A network may try to reach a dead rank for ever, unless it is asked to look.
+            if matches!(letter, Letter::CountedOut(_) | Letter::About(_, Body::Message(Message::CountOut(_)))) {
+                self.probe(peer);
+            }
         }
     }
 
@@ -84,11 +88,13 @@ impl Engine {
             if subject.from >= size || members.world_rank(subject.from) != peer {
                 return tracing::warn!(%peer, "a letter from outside its team was dropped");
             }
-            open.waits.entry(subject.from).and_modify(|wait| wait.asked = None);
+            if let Some(wait) = open.waits.get_mut(&subject.from) {
+                if body == Body::Busy { wait.is_busy = true } else { wait.asked = None }
+            }
             match body {
                 Body::Message(message) if message.fits(size) => open.agreement.receive(subject.from, message),
                 Body::Question => self.post_letter(peer, &reply(Body::Answer)),
-                Body::Message(_) | Body::Answer => {}
+                Body::Message(_) | Body::Answer | Body::Busy => {}
             }
             return;
         }
@@ -96,6 +102,9 @@ impl Engine {
         match self.standing_answer(subject) {
             Some(answer) if wants_answer => self.post_letter(peer, &reply(Body::Message(answer))),
             None if self.recovery.early.len() < MAX_EARLY_LETTERS => {
+                if body == Body::Question {
+                    self.post_letter(peer, &reply(Body::Busy));
+                }
                 self.recovery.early.push((peer, Letter::About(subject, body)));
             }
             _ => {}

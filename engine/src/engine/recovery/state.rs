@@ -78,6 +78,8 @@ pub(super) struct Wait {
     pub(super) has_probed: bool,
     /// When it was asked whether it has entered, if it has not answered.
     pub(super) asked: Option<Duration>,
+    /// Whether it has said that it is busy in the library.
+    pub(super) is_busy: bool,
     pub(super) is_reported: bool,
 }
 

@@ -3,7 +3,7 @@ DESTDIR ?=
 CARGO ?= cargo
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: all packages demo test test-cluster bench install
+.PHONY: all packages demo test test-cluster bench wheel install
 
 all: packages
 	$(CARGO) build --release --workspace --bins --lib --examples
@@ -23,6 +23,9 @@ test-cluster: all
 
 bench: all
 	benches/run
+
+wheel:
+	python/wheel dist --release
 
 install: all $(if $(MPICC),install-mpi)
 	install -D -m 755 $(RELEASE)/allhands "$(DESTDIR)$(PREFIX)/bin/allhands"

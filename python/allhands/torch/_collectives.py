@@ -11,7 +11,7 @@ from torch.distributed import ReduceOp
 from .. import _native as native
 from ..errors import Error, _make
 from ._group import BaseGroup
-from ._tensors import divide, joined_source, joined_target, operator, region, source, target
+from ._tensors import AVERAGE, divide, joined_source, joined_target, operator, region, source, target
 from ._work import Work
 
 # In these a rank could finish without hearing from all the others, and so miss that their sizes differ.
@@ -71,7 +71,7 @@ class Group(BaseGroup):
     def _reduced(self, work: Work, tensor: Tensor, opts: Any) -> tuple[Tensor, str]:
         """Where a reduction's result is to go, and its operator."""
         name = operator(op := _op(opts), tensor.dtype)
-        if op != ReduceOp.AVG:
+        if op.value != AVERAGE:
             return target(tensor, work.steps), name
         # The sum of short numbers overflows long before their average does.
         wider = torch.float32 if tensor.is_floating_point() else torch.int64

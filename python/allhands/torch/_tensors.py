@@ -19,21 +19,22 @@ _FORMATS |= {torch.complex64: "Zf", torch.complex128: "Zd"}
 _FORMATS |= {torch.int8: "b", torch.int16: "h", torch.int32: "i", torch.int64: "q"}
 _FORMATS |= {torch.uint8: "B", torch.uint16: "H", torch.uint32: "I", torch.uint64: "Q"}
 
-# For numbers, and for bools, whose sum in PyTorch is their `or`.
+# For numbers, and for bools, whose sum in PyTorch is their `or`. By number, since PyTorch's enums are slow to compare.
 _OPERATORS = {
-    ReduceOp.SUM: ("sum", "or"),
-    ReduceOp.AVG: ("sum", None),
-    ReduceOp.PRODUCT: ("product", "and"),
-    ReduceOp.MIN: ("min", "and"),
-    ReduceOp.MAX: ("max", "or"),
-    ReduceOp.BAND: ("bitand", "and"),
-    ReduceOp.BOR: ("bitor", "or"),
-    ReduceOp.BXOR: ("bitxor", "xor"),
+    ReduceOp.SUM.value: ("sum", "or"),
+    ReduceOp.AVG.value: ("sum", None),
+    ReduceOp.PRODUCT.value: ("product", "and"),
+    ReduceOp.MIN.value: ("min", "and"),
+    ReduceOp.MAX.value: ("max", "or"),
+    ReduceOp.BAND.value: ("bitand", "and"),
+    ReduceOp.BOR.value: ("bitor", "or"),
+    ReduceOp.BXOR.value: ("bitxor", "xor"),
 }
+AVERAGE = ReduceOp.AVG.value
 
 
 def operator(op: ReduceOp.RedOpType, dtype: torch.dtype) -> str:
-    name = _OPERATORS.get(op, (None, None))[dtype is torch.bool]
+    name = _OPERATORS.get(op.value, (None, None))[dtype is torch.bool]
     if name is None:
         raise _make("argument", f"the allhands backend has no ReduceOp.{op.name} for {dtype}")
     return name

@@ -95,8 +95,8 @@ impl<I, O> Request<I, O> {
     fn settle(&mut self) {
         self.state.wait();
         let staging = std::mem::take(&mut self.staging);
-        // SAFETY: the request holds the output in place, and the engine has let go of it.
         if let State::Succeeded(_) = self.state
+            // SAFETY: the request holds the output in place, and the engine has let go of it.
             && let Err(error) = unsafe { staging.deliver() }
         {
             self.state = State::over(Err(error));

@@ -79,7 +79,7 @@ fn run<R: Send>(nodes: impl ExactSizeIterator<Item = u32>, body: &(impl Fn(Team)
 fn start(nodes: Vec<u32>) -> Result<Vec<Rank>> {
     let mut environment = Environment::from_process();
     let config = Settings::read(&mut environment)?.engine;
-    environment.reject_unknown()?;
+    environment.reject_misspelt()?;
     // A job's nodes are numbered in the order of their lowest ranks.
     let mut names = Vec::new();
     let seat = |name: u32| {

@@ -102,7 +102,7 @@ pub(crate) fn main(arguments: Arguments) -> Result<ExitCode> {
     let text = if arguments.json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() };
     io::stdout().write_all(text.as_bytes())?;
     // Last, because the report lists the names that the user may have meant.
-    environment.reject_unknown()?;
+    environment.reject_misspelt()?;
     Ok(ExitCode::SUCCESS)
 }
 

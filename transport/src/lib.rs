@@ -9,10 +9,12 @@ pub mod job;
 pub mod link;
 pub mod network;
 pub mod node;
+mod random;
 pub mod settings;
 pub mod shm;
 
 pub use error::{Error, Result};
+use random::random;
 
 /// A rank of the whole job, as the launcher numbers them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -130,11 +130,11 @@ fn libraries() -> String {
     format!("with [{}]", Vec::from_iter(names).join(", "))
 }
 
-/// Those that are set. The job's secret must not end up in a report.
+/// Those that are set.
 fn settings() -> Result<String> {
     let mut environment = Environment::from_process();
     allhands_engine::team::Settings::read(&mut environment)?;
-    let set = environment.in_force().iter().filter(|setting| setting.is_set && setting.name != "ALLHANDS_SECRET");
+    let set = environment.in_force().iter().filter(|setting| setting.is_set);
     let set = Vec::from_iter(set.map(|setting| format!("{}={:?}", setting.name, setting.value)));
     Ok(if set.is_empty() { "all defaults".to_owned() } else { set.join(" ") })
 }

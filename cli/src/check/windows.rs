@@ -66,7 +66,7 @@ impl Trial<'_> {
             })?;
             registered.fill(0);
             window.get(to, offset, &mut registered[..length])?;
-            self.compare("get into a registered buffer", &registered, &mine);
+            self.compare("get into a registered buffer", &registered, &[mine, vec![0; longest - length]].concat());
             window.flush_all()?;
             team.barrier()?;
         }

@@ -79,7 +79,7 @@ fn explain(arguments: &Arguments) -> anyhow::Result<Explanation> {
 
     let mut environment = Environment::from_process();
     let Config { policy, order, .. } = Settings::read(&mut environment)?.engine;
-    environment.reject_unknown()?;
+    environment.reject_misspelt()?;
     let policy = fabric.map(|fabric| Arc::new(policy.with_fabric(&fabric))).unwrap_or(policy);
     // TCP differs in more than its figures: it pins no memory, and cuts pieces itself.
     let network = fabric.filter(|fabric| fabric.name == "tcp").map(|_| "ofi:tcp".to_owned());

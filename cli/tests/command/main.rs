@@ -3,6 +3,7 @@
 mod bench;
 mod explain;
 mod info;
+mod rendezvous;
 mod run;
 mod tune;
 

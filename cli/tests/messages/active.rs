@@ -15,7 +15,8 @@ fn handlers_run_in_order_and_a_flush_waits_for_their_replies() {
         let echoes = Rc::new(RefCell::new(vec![Vec::new(); 3]));
         let stored = echoes.clone();
         world.set_handler(STORE, move |payload: &[u64], sender| {
-            Ok(stored.borrow_mut()[sender.rank()].push(payload.to_vec()))
+            stored.borrow_mut()[sender.rank()].push(payload.to_vec());
+            Ok(())
         })?;
         // It comes late on rank 2, where messages then wait for it.
         if world.rank() == 2 {
@@ -84,7 +85,8 @@ fn a_message_without_a_handler_hangs_nobody() {
         match (world.rank(), world.free()) {
             (0, outcome) => outcome,
             (_, outcome) => {
-                Ok(assert_mentions(outcome.unwrap_err(), &["never received", "for handler 9", "set the handler"]))
+                assert_mentions(outcome.unwrap_err(), &["never received", "for handler 9", "set the handler"]);
+                Ok(())
             }
         }
     });
@@ -95,7 +97,10 @@ fn a_team_with_handlers_stays_on_their_thread() {
     simulate(1, |world| {
         let (team, alive) = (world.duplicate()?, Rc::new(()));
         let held = alive.clone();
-        team.set_handler(0, move |_: &[u8], _| Ok(drop(held.clone())))?;
+        team.set_handler(0, move |_: &[u8], _| {
+            _ = Rc::clone(&held);
+            Ok(())
+        })?;
         assert_mentions(team.into_send().err().unwrap(), &["cannot leave their thread"]);
         assert_eq!(Rc::strong_count(&alive), 1);
         Ok(())

@@ -145,7 +145,7 @@ impl Runtime {
     /// With [`Threads::Single`], one thread at a time uses the runtime and all that is made from it.
     pub unsafe fn join(bootstrap: Bootstrap, mut environment: Environment, threads: Threads) -> Result<Arc<Self>> {
         let (settings, failed) = match Settings::read(&mut environment) {
-            Ok(settings) => (settings, environment.reject_unknown().err()),
+            Ok(settings) => (settings, environment.reject_misspelt().err()),
             Err(error) => (Settings::read(&mut Environment::default())?, Some(error)),
         };
         let agreed = [("the algorithms and the tuning", settings.engine.policy.digest())];

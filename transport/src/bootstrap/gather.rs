@@ -1,4 +1,4 @@
-//! Start-up over an allgather of the caller's, which hands every rank all that any rank says.
+//! Start-up over an allgather, which hands every rank all that any rank says.
 //!
 //! Values therefore travel in *columns*: the first 64 bytes of every rank's, then the next 64, and so on. A rank holds one
 //! column at a time, and the number of calls depends on the longest value, not on the number of ranks.
@@ -62,12 +62,13 @@ impl Columns {
     }
 }
 
+type Gather<'a> = dyn FnMut(&[u8], &mut [u8]) -> Result<()> + 'a;
+
 /// One rank's part in the gathering.
 pub(super) struct Gatherer<'a> {
     pub(super) rank: WorldRank,
     pub(super) size: u32,
-    /// None in a job of one rank that nothing started.
-    pub(super) allgather: Option<Allgather<'a>>,
+    pub(super) allgather: Box<Gather<'a>>,
 }
 
 impl Gatherer<'_> {
@@ -75,7 +76,7 @@ impl Gatherer<'_> {
     pub(super) fn measure(&mut self, value: &[u8]) -> Result<Columns> {
         let mut heads = vec![[0u32; 3]; self.size as usize];
         let own = [self.rank.0, self.size, value.len() as u32 | IN_COLUMNS];
-        self.call(bytemuck::bytes_of(&own), bytemuck::cast_slice_mut(&mut heads))?;
+        (self.allgather)(bytemuck::bytes_of(&own), bytemuck::cast_slice_mut(&mut heads))?;
         if !(0..).zip(&heads).all(|(place, &[rank, ranks, _])| rank == place && ranks == self.size) {
             return Err(failed("it must return every rank's block in rank order, and all must give the same size"));
         }
@@ -92,21 +93,13 @@ impl Gatherer<'_> {
         let mut room = vec![0; columns.longest.min(COLUMN_BYTES) * columns.ranks];
         for (number, piece) in value.chunks(COLUMN_BYTES).enumerate() {
             let column = &mut room[..piece.len() * columns.ranks];
-            self.call(piece, column)?;
+            (self.allgather)(piece, column)?;
             take(number * COLUMN_BYTES * columns.ranks, column);
         }
         Ok(())
     }
-
-    fn call(&mut self, own: &[u8], all: &mut [u8]) -> Result<()> {
-        let Some(allgather) = &mut self.allgather else {
-            all.copy_from_slice(own);
-            return Ok(());
-        };
-        allgather(own, all).map_err(|cause| failed(&cause))
-    }
 }
 
-fn failed(cause: &str) -> Error {
+pub(super) fn failed(cause: &str) -> Error {
     Error::Launcher(format!("the allgather given for start-up failed: {cause}"))
 }

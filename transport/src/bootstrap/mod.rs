@@ -1,4 +1,5 @@
-//! How ranks first hear of each other: through a launcher's key-value store, or an allgather of the caller's.
+//! How ranks first hear of each other: through a launcher's key-value store, or through an allgather, which is the
+//! caller's or that of a rendezvous.
 //!
 //! Start-up is a few *rounds*. In each, every rank hands in a card and all get the same verdict on the cards. With a
 //! store only rank 0 reads them. Whoever does keeps equal cards once, and none after the round.
@@ -8,25 +9,28 @@
 
 mod distinct;
 mod gather;
+mod launcher;
 pub mod pmi;
 mod pmix;
+pub(crate) mod rendezvous;
 
 pub(crate) use distinct::Distinct;
 pub use gather::Allgather;
 pub(crate) use gather::Table;
 
+use crate::settings::Environment;
 use crate::{Error, Result, WorldRank};
 use distinct::Sorter;
 use gather::{Columns, Gatherer};
+use rendezvous::{Rendezvous, Variables};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// How a job starts.
 pub enum Bootstrap<'a> {
-    /// By whichever launcher started this process. With none, it is a job of one rank.
+    /// By `ALLHANDS_RENDEZVOUS`, or else by whichever launcher started this process. With neither, it is alone.
     Launcher,
     /// By the caller's own means, such as an MPI communicator.
     Allgather {
@@ -114,7 +118,7 @@ impl Archive {
 pub(crate) struct Rounds<'a> {
     pub(crate) rank: WorldRank,
     pub(crate) size: u32,
-    /// `pmi`, `pmix`, `allgather` or `none`.
+    /// `pmi`, `pmix`, `allgather`, `rendezvous` or `none`.
     pub(crate) kind: &'static str,
     pub(crate) archive: Archive,
     /// Used where the archive has no store.
@@ -122,23 +126,51 @@ pub(crate) struct Rounds<'a> {
 }
 
 impl<'a> Rounds<'a> {
-    pub(crate) fn begin(bootstrap: Bootstrap<'a>) -> Result<Self> {
-        let archive = Archive::default();
-        let (kind, rank, size, allgather) = match bootstrap {
+    pub(crate) fn begin(bootstrap: Bootstrap<'a>, environment: &Environment) -> Result<Self> {
+        match bootstrap {
             Bootstrap::Allgather { rank, size, .. } if rank >= size => {
-                let cause = format!("rank {rank} is not in a job of {size} ranks: ranks count from 0");
-                return Err(Error::Launcher(cause));
+                Err(Error::Launcher(format!("rank {rank} is not in a job of {size} ranks: ranks count from 0")))
             }
-            Bootstrap::Allgather { rank, size, allgather } => ("allgather", WorldRank(rank), size, Some(allgather)),
-            Bootstrap::Launcher => match find_launcher()? {
-                Some((kind, Launched { rank, size, store })) => {
-                    archive.lock().store = Some(store);
-                    (kind, rank, size, None)
-                }
-                None => ("none", WorldRank(0), 1, None),
-            },
-        };
-        Ok(Self { rank, size, kind, archive, gatherer: Gatherer { rank, size, allgather } })
+            Bootstrap::Allgather { rank, size, allgather } => {
+                let allgather =
+                    |own: &[u8], all: &mut [u8]| allgather(own, all).map_err(|cause| gather::failed(&cause));
+                Ok(Self::new("allgather", WorldRank(rank), size, allgather))
+            }
+            Bootstrap::Launcher => Self::find_job(&mut environment.clone()),
+        }
+    }
+
+    /// Reads its own settings, so that the ranks meet even if another one is bad, and all hear of that.
+    fn find_job(environment: &mut Environment) -> Result<Self> {
+        let variables = Variables::read(environment)?;
+        if let Some(rendezvous) = Rendezvous::new(&variables, environment)? {
+            let mut star = rendezvous.meet()?;
+            return Ok(Self::new("rendezvous", rendezvous.rank, rendezvous.size, move |own, all| {
+                star.allgather(own, all)
+            }));
+        }
+        let alone = Self::new("none", WorldRank(0), 1, |own, all| {
+            all.copy_from_slice(own);
+            Ok(())
+        });
+        match launcher::connect()? {
+            Some((kind, Launched { rank, size, store })) => {
+                alone.archive.lock().store = Some(store);
+                Ok(Self { kind, rank, size, ..alone })
+            }
+            None if variables.is_alone() => Ok(alone),
+            None => launcher::refuse_siblings().map(|()| alone),
+        }
+    }
+
+    fn new(
+        kind: &'static str,
+        rank: WorldRank,
+        size: u32,
+        allgather: impl FnMut(&[u8], &mut [u8]) -> Result<()> + 'a,
+    ) -> Self {
+        let gatherer = Gatherer { rank, size, allgather: Box::new(allgather) };
+        Self { rank, size, kind, archive: Archive::default(), gatherer }
     }
 
     /// Lets every rank look this one's `value` up after the next round. Without a store, everyone's go into `table`.
@@ -220,41 +252,6 @@ pub(crate) fn garbled() -> Error {
 fn deserted(error: Error) -> Error {
     let Error::Launcher(text) = error else { return error };
     Error::Launcher(format!("{text}: most likely another rank ended before it had joined the job; see its own output"))
-}
-
-fn find_launcher() -> Result<Option<(&'static str, Launched)>> {
-    static IS_JOINED: AtomicBool = AtomicBool::new(false);
-    // PMI-1 comes first, because `allhands run` inside another launcher's job inherits that one's variables.
-    let (kind, connect): (_, fn() -> Result<Launched>) = if variable("PMI_FD").is_some() {
-        ("pmi", pmi::connect)
-    } else if variable("PMIX_NAMESPACE").is_some() {
-        ("pmix", pmix::connect)
-    } else {
-        return refuse_mute_launcher().map(|()| None);
-    };
-    if IS_JOINED.swap(true, Ordering::Relaxed) {
-        return Err(Error::Launcher("a process can join its launcher's job only once: keep the first handle".into()));
-    }
-    connect().map(|launched| Some((kind, launched)))
-}
-
-/// Several processes that cannot find each other must not each run as a job of one rank.
-fn refuse_mute_launcher() -> Result<()> {
-    const SRUN: &str = "start it with `srun --mpi=pmix` or `srun --mpi=pmi2`, or alone with `allhands run -n 1`";
-    const OTHER: &str = "start it with `allhands run`, `mpiexec`, `mpirun` or `srun --mpi=pmix`";
-    // A step of one task may run inside an allocation of many.
-    let tasks = if variable("SLURM_STEP_NUM_TASKS").is_some() { "SLURM_STEP_NUM_TASKS" } else { "SLURM_NTASKS" };
-    for (name, mend) in [(tasks, SRUN), ("PMI_SIZE", OTHER), ("OMPI_COMM_WORLD_SIZE", OTHER)] {
-        if let Some(size @ 2..) = variable(name).and_then(|text| text.parse::<u32>().ok()) {
-            return Err(Error::Launcher(format!(
-                "{name} says that this process is one of {size}, but its launcher offers neither PMI nor PMIx: {mend}"
-            )));
-        }
-    }
-    match variable("PMI_PORT") {
-        Some(_) => Err(Error::Launcher("the launcher offers PMI on a port only: leave out `-pmi-port`".into())),
-        None => Ok(()),
-    }
 }
 
 fn variable(name: &str) -> Option<String> {

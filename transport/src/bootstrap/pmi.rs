@@ -3,7 +3,7 @@
 
 use super::{Launched, MAX_VALUE_BYTES, Store, variable};
 use crate::{Error, Result, WorldRank};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, FdFlags, retry_on_intr};
 use rustix::net::{RecvFlags, SendFlags};
 use std::ffi::{CStr, c_int, c_void};
@@ -91,7 +91,7 @@ pub(super) fn connect() -> Result<Launched> {
         },
     )?;
     let mut client = Client { socket, rank: WorldRank(rank), space: String::new(), piece_characters: 0 };
-    client.ask("start a session", "cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", "cmd")?;
+    client.begin()?;
     let longest = client.ask("tell its limits", "cmd=get_maxes", "maxes", "vallen_max")?;
     // The launcher's limit counts a terminator, and a piece may end in a mark.
     let room = longest.parse::<usize>().ok().and_then(|longest| longest.checked_sub(2)).filter(|&room| room > 0);
@@ -110,9 +110,31 @@ pub fn counted_out_key(rank: usize) -> String {
 }
 
 impl Client {
+    /// Slurm serves one session for each task. To a second it says nothing, or it hangs up.
+    fn begin(&self) -> Result<()> {
+        const REQUEST: &str = "cmd=init pmi_version=1 pmi_subversion=1";
+        let patience = Timespec { tv_sec: if is_shared_with_mpi() { 5 } else { 20 }, tv_nsec: 0 };
+        let answer = self.send(REQUEST).and_then(|()| {
+            match retry_on_intr(|| poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&patience))) {
+                Ok(0) => Err(Error::Launcher(format!("the launcher has not answered for {} s", patience.tv_sec))),
+                _ => self.hear("start a session", REQUEST, "response_to_init", "cmd"),
+            }
+        });
+        answer.map(drop).map_err(|error| {
+            Error::Launcher(format!(
+                "{error}: Slurm's pmi2 serves only one library in each task. Beside an MPI, start allhands from a \
+                 communicator with `init_with`, or use `srun --mpi=pmix`"
+            ))
+        })
+    }
+
     /// Sends a request, and returns the value of `key` in the reply, which must be a successful `expected`.
     fn ask(&self, purpose: &str, request: &str, expected: &str, key: &str) -> Result<String> {
         self.send(request)?;
+        self.hear(purpose, request, expected, key)
+    }
+
+    fn hear(&self, purpose: &str, request: &str, expected: &str, key: &str) -> Result<String> {
         let reply = self.receive()?;
         let line = Line::parse(&reply)?;
         let is_good = line.command() == expected && line.get("rc").is_none_or(|code| code == "0");

@@ -1,7 +1,7 @@
 //! What a rank tells the others about where it runs.
 
 use super::Settings;
-use crate::{Error, Result};
+use crate::{Error, Result, random};
 use allhands_topology::{CpuSet, Detail, Location, Quota, Source, Topology};
 use serde::{Deserialize, Serialize};
 use std::os::unix::fs::MetadataExt;
@@ -109,13 +109,6 @@ pub(super) fn device_distances(settings: &Settings, index: usize, ranks: usize) 
 
 pub(super) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
-pub(super) fn random() -> Result<u64> {
-    let mut bytes = [0; 8];
-    rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()))
-        .map_err(|cause| Error::system("get random numbers", cause))?;
-    Ok(u64::from_ne_bytes(bytes))
 }
 
 fn affinity() -> Result<CpuSet> {

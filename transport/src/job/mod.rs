@@ -20,7 +20,7 @@ use crate::bootstrap::{Archive, Distinct, Rounds, decode, encode};
 use crate::network::{self, Network, Nic, Opened, Options};
 use crate::node::{Meeting, Node};
 use crate::settings::Environment;
-use crate::{Error, Result, WorldRank};
+use crate::{Error, Result, WorldRank, random};
 use agreement::{Terms, agree, differ};
 use card::{Binding, Card, Site};
 use layout::{Layout, View};
@@ -93,7 +93,7 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// `pmi`, `pmix`, `allgather` or `none`.
+    /// `pmi`, `pmix`, `allgather`, `rendezvous` or `none`.
     pub fn kind(&self) -> &'static str {
         self.kind
     }
@@ -160,11 +160,11 @@ pub fn join(
     failed: Option<Error>,
 ) -> Result<Job> {
     settings.start_log();
-    let mut rounds = Rounds::begin(bootstrap)?;
+    let mut rounds = Rounds::begin(bootstrap, environment)?;
     let (rank, size, archive) = (rounds.rank, rounds.size, rounds.archive.clone());
     let terms = Terms::new(environment, agreed, segment_bytes);
 
-    let meeting = failed.map_or_else(|| Meeting::prepare(segment_bytes, card::random()?, card::random()?), Err);
+    let meeting = failed.map_or_else(|| Meeting::prepare(segment_bytes, random()?, random()?), Err);
     let name = meeting.as_ref().map(Meeting::name).map_err(Error::clone);
     let names = rounds.publish(MEETING, &encode(name.as_ref().unwrap_or(&0)), Some(Box::new(Vec::new())))?;
     let card = name.and(names).and_then(|()| card::of_this_rank(settings, rank.0, size));

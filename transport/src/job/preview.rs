@@ -2,7 +2,7 @@
 
 use super::{PretendNodes, Settings, card};
 use crate::network::{self, Nic, Options};
-use crate::{Error, Result, WorldRank};
+use crate::{Error, Result, WorldRank, random};
 
 /// What a rank would open.
 pub struct Preview {
@@ -33,7 +33,7 @@ fn open(settings: &Settings, host_index: u32, host_ranks: u32) -> Result<(String
     let mates = |below| (0..below).filter(|&rank| nodes.node_of(rank, host_ranks).ok() == own).count();
     let options = Options {
         rank: WorldRank(0),
-        job_key: card::random()?,
+        job_key: random()?,
         host_index: host_index as usize,
         host_ranks: host_ranks as usize,
         device_distances: card::device_distances(settings, mates(host_index), mates(host_ranks))?,

@@ -1,5 +1,6 @@
 //! The settings that start-up and the transports read.
 
+use crate::bootstrap::rendezvous;
 use crate::network::{Choice, MAX_RAILS, Options};
 use crate::settings::Scope::{Local, Shared};
 use crate::settings::{Environment, parse_flag, parse_number, parse_seconds, parse_word};
@@ -74,6 +75,7 @@ impl Settings {
             link_timeout: environment.get("ALLHANDS_LINK_TIMEOUT", Local, "20", parse_link_timeout)?,
             ..Options::new(WorldRank(0), 1, 0)
         };
+        rendezvous::Variables::read(environment)?;
         // The MPI layer gives these their meaning. A native program may run in the same environment.
         environment.get("ALLHANDS_PASS", Local, "none", |_| Ok(()))?;
         environment.get("ALLHANDS_COMPARE", Local, "0", parse_flag)?;

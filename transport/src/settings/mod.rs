@@ -9,19 +9,6 @@ use std::fmt::Debug;
 
 const PREFIX: &str = "ALLHANDS_";
 
-/// What environment modules and build systems set to say where a package is. None will ever be a setting.
-const INSTALLATION: [&str; 9] = [
-    "ALLHANDS_ROOT",
-    "ALLHANDS_DIR",
-    "ALLHANDS_HOME",
-    "ALLHANDS_PREFIX",
-    "ALLHANDS_PATH",
-    "ALLHANDS_VERSION",
-    "ALLHANDS_BIN",
-    "ALLHANDS_INC",
-    "ALLHANDS_LIB",
-];
-
 /// Whether ranks may differ in a setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -47,7 +34,7 @@ pub struct Setting {
 }
 
 /// A snapshot of the `ALLHANDS_*` variables. One that is empty or blank counts as unset.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Environment {
     variables: BTreeMap<String, String>,
     read: Vec<Setting>,
@@ -92,8 +79,7 @@ impl Environment {
         let value = given.map_or(default, String::as_str).to_owned();
         let parsed = parser(&value).map_err(|reason| Error::Setting(format!("{name}={value:?}: {reason}")));
         let meaning = format!("{parsed:?}");
-        self.read.retain(|setting| setting.name != name);
-        self.read.push(Setting { name: name.to_owned(), value, is_set: given.is_some(), scope, meaning });
+        self.record(Setting { name: name.to_owned(), value, is_set: given.is_some(), scope, meaning });
         parsed
     }
 
@@ -107,23 +93,46 @@ impl Environment {
         self.get(name, scope, "", |text| (!text.is_empty()).then(|| parser(text)).transpose())
     }
 
-    /// Refuses a variable that nobody has read. Call it once every crate has read its settings.
-    pub fn reject_unknown(&self) -> Result<()> {
+    /// The text of a variable that must show nowhere. The record says only whether it is set.
+    pub(crate) fn secret(&mut self, name: &str) -> Option<String> {
+        let secret = self.variables.get(name).cloned();
+        let (is_set, meaning) = (secret.is_some(), String::new());
+        let value = if is_set { "(hidden)" } else { "" }.to_owned();
+        self.record(Setting { name: name.to_owned(), value, is_set, scope: Scope::Local, meaning });
+        secret
+    }
+
+    fn record(&mut self, setting: Setting) {
+        self.read.retain(|earlier| earlier.name != setting.name);
+        self.read.push(setting);
+    }
+
+    /// Refuses a name that nearly is a setting's. Call it once every crate has read its settings.
+    ///
+    /// Other names are left alone, since sites' modules set their own, such as `ALLHANDS_LIBDIR`.
+    pub fn reject_misspelt(&self) -> Result<()> {
         let known = || self.read.iter().map(|setting| setting.name.as_str());
-        let is_known = |name: &str| known().any(|known| known == name) || INSTALLATION.contains(&name);
-        let Some(unknown) = self.variables.keys().find(|name| !is_known(name)) else {
-            return Ok(());
-        };
-        let upper = unknown.to_uppercase();
-        let mend = match known().min_by_key(|known| strsim::damerau_levenshtein(known, &upper)) {
-            Some(nearest) => format!("the nearest is {nearest}, and `allhands info` lists them all"),
-            None => "unset it".to_owned(),
-        };
-        Err(Error::Setting(format!("{unknown} is not a setting: {mend}")))
+        for name in self.variables.keys().filter(|name| !known().any(|known| known == *name)) {
+            if let Some((_, meant)) = known().filter_map(|known| Some((slips(name, known)?, known))).min() {
+                return Err(Error::Setting(format!(
+                    "{name} is not a setting: the nearest is {meant}, and `allhands info` lists them all"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Every setting read so far, in the order of reading.
     pub fn in_force(&self) -> &[Setting] {
         &self.read
     }
+}
+
+/// The slips of the hand that turn `known` into `name`, if they are few. A word that is cut short counts as two.
+fn slips(name: &str, known: &str) -> Option<usize> {
+    let (name, known) = (name[PREFIX.len()..].to_uppercase(), &known[PREFIX.len()..]);
+    let slips = strsim::damerau_levenshtein(&name, known);
+    let is_cut_short = name.len() >= 4 && known.strip_prefix(&name).is_some_and(|rest| !rest.starts_with('_'));
+    // Two slips turn one short word into another, as PASS into PATH.
+    (slips <= if known.len() <= 6 { 1 } else { 2 }).then_some(slips).or(is_cut_short.then_some(2))
 }

@@ -10,7 +10,7 @@ use super::{Lanes, View};
 use crate::Result;
 use crate::network::MAX_CONTROL_BYTES;
 use crate::node::{Extent, Mapping};
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 /// The length of a queue: the counts of the words that were ever written and read, and then a ring of words.
@@ -68,14 +68,14 @@ pub(super) struct Mailboxes(BTreeMap<usize, Mapping>);
 
 impl Mailboxes {
     fn queue(&mut self, directory: &Directory, from: usize, to: usize) -> Result<Option<View>> {
-        if !self.0.contains_key(&from) {
+        if let Entry::Vacant(entry) = self.0.entry(from) {
             // Acquire pairs with the Release in `send_mail`.
             let offset = directory.queues(from).load(Acquire);
             if offset == 0 {
                 return Ok(None);
             }
             let extent = Extent { offset, bytes: (directory.node.size() * QUEUE_BYTES) as u64 };
-            self.0.insert(from, directory.node.map(from, extent)?);
+            entry.insert(directory.node.map(from, extent)?);
         }
         Ok(Some(View::new(self.0[&from].start().wrapping_add(to * QUEUE_BYTES))))
     }

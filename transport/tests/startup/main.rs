@@ -4,6 +4,7 @@ mod containers;
 mod launcher;
 mod memory;
 mod processes;
+mod rendezvous;
 mod settings;
 mod threads;
 
@@ -18,7 +19,7 @@ const SEGMENT_BYTES: usize = 1 << 30;
 /// Joins as the library does: a bad setting is carried into the job.
 fn join(bootstrap: Bootstrap, mut environment: Environment, agreed: &[(&str, String)]) -> Result<Job> {
     let settings =
-        Settings::read(&mut environment).and_then(|settings| environment.reject_unknown().map(|()| settings));
+        Settings::read(&mut environment).and_then(|settings| environment.reject_misspelt().map(|()| settings));
     let failed = settings.as_ref().err().cloned();
     job::join(bootstrap, &settings.unwrap_or_default(), &environment, SEGMENT_BYTES, agreed, failed)
 }

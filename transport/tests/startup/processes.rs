@@ -200,6 +200,12 @@ fn without_a_launcher_a_process_is_alone_unless_it_has_siblings() {
         (&[("SLURM_NTASKS", "4")], "--mpi="),
         (&[("SLURM_NTASKS", "4"), ("SLURM_STEP_NUM_TASKS", "1")], "alone: 0 of 1"),
         (&[("OMPI_COMM_WORLD_SIZE", "2")], "neither PMI nor PMIx"),
+        (&[("RANK", "0"), ("WORLD_SIZE", "2")], "allhands.torch"),
+        (&[("RANK", "0"), ("WORLD_SIZE", "1")], "alone: 0 of 1"),
+        (&[("WORLD_SIZE", "2"), ("ALLHANDS_RANKS", "1")], "alone: 0 of 1"),
+        (&[("PALS_RANKID", "0")], "--pmi=pmix"),
+        (&[("ALPS_APP_PE", "1")], "ALLHANDS_RENDEZVOUS"),
+        (&[("ALLHANDS_RANK", "0"), ("ALLHANDS_RANKS", "2")], "rank 0's address is not"),
         (&[("PMI_FD", "900"), ("PMI_RANK", "0"), ("PMI_SIZE", "2")], "PMI_FD=900"),
         (&[("PMI_FD", "0"), ("PMI_RANK", "2"), ("PMI_SIZE", "2")], "PMI_RANK"),
     ] {
@@ -207,6 +213,20 @@ fn without_a_launcher_a_process_is_alone_unless_it_has_siblings() {
         let output = child.envs(variables.iter().copied()).output().unwrap();
         assert_mentions(String::from_utf8_lossy(&output.stderr), &[expected]);
         assert_eq!(output.status.code(), Some(DONE));
+    }
+}
+
+/// Slurm's pmi2 does either to the second library in a task.
+#[test]
+fn a_launcher_that_ignores_a_session_or_hangs_up_is_explained() {
+    as_child(|_| assert_mentions(join().err().unwrap(), &["only one library", "init_with"]));
+    for hangs_up in [true, false] {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+        let _open = (!hangs_up).then_some(ours);
+        let mut child = command("processes::a_launcher_that_ignores_a_session_or_hangs_up_is_explained", "");
+        child.envs([("PMI_FD", "0"), ("PMI_RANK", "0"), ("PMI_SIZE", "2")]).stdin(std::os::fd::OwnedFd::from(theirs));
+        let output = child.output().unwrap();
+        assert_eq!(output.status.code(), Some(DONE), "{}", String::from_utf8_lossy(&output.stderr));
     }
 }
 

@@ -36,7 +36,22 @@ fn the_record_tells_set_from_default_and_finds_strays() {
     assert_eq!(environment.get("ALLHANDS_REPORT", Scope::Shared, "0", parse_flag), Ok(false));
     let record: Vec<_> = environment.in_force().iter().map(|setting| (&*setting.value, setting.is_set)).collect();
     assert_eq!(record, [("On", true), ("0", false)]);
-    assert_mentions(environment.reject_unknown().unwrap_err(), &["ALLHANDS_reprot", "ALLHANDS_REPORT"]);
+    assert_mentions(environment.reject_misspelt().unwrap_err(), &["ALLHANDS_reprot", "ALLHANDS_REPORT"]);
+}
+
+#[test]
+fn only_a_near_miss_is_refused() {
+    let judge = |name: &str| {
+        let mut environment = Environment::from_pairs([(format!("ALLHANDS_{name}"), "1")]);
+        Settings::read(&mut environment).and_then(|_| environment.reject_misspelt())
+    };
+    for name in "LIBDIR INCDIR LIB INC BIN DOC DIR ROOT HOME PATH LINK LIBS FLAGS MODULE VERSION URL".split(' ') {
+        assert_eq!(judge(name), Ok(()), "{name}");
+    }
+    for (name, meant) in [("TOPO", "TOPOLOGY"), ("log", "LOG"), ("RENDEVOUZ", "RENDEZVOUS"), ("SINGLECOPY", "SINGLE_")]
+    {
+        assert_mentions(judge(name).unwrap_err(), &[name, &format!("nearest is ALLHANDS_{meant}")]);
+    }
 }
 
 #[test]

@@ -1,8 +1,8 @@
 """Times allhands beside Open MPI 5, Open MPI with UCC, MPICH 5 and Intel MPI.
 
-Each peer runs collbench or habits with the MPI layer preloaded, or messages linked to liballhands, so both
-are timed in the same processes. A cell's speed-up is the median of the rounds, over the peer that is hardest to beat there. Intel MPI comes from PyPI, and the
-others from conda-forge, by micromamba.
+Each peer runs collbench or habits with the MPI layer preloaded, or messages linked to liballhands, so both are timed
+in the same processes. A cell's speed-up is the median of the rounds, over the peer that is hardest to beat there. Intel
+MPI comes from PyPI, and the others from conda-forge, by micromamba.
 
 The usual runs replace benches/results/RUN.csv and docs/plots/RUN.svg, and the tables in the manual. With other rounds,
 ranks, sizes or calls, the two files go to target/bench instead. The runs floor, startup and applications are made only
@@ -19,6 +19,7 @@ from typing import NamedTuple
 import applications
 import floor
 import hosts
+import pythons
 import records
 import results
 import startup
@@ -41,7 +42,8 @@ RUNS = {
     "habits-tcp": Setup("habits, TCP over loopback, {} ranks", "habits", "tcp", 2, 11),
     "messages": Setup("messages, shared memory, {} ranks", "messages", "shm", 2, 15),
 }
-OTHER_RUNS = {"floor": floor.measure, "startup": startup.measure, "applications": lambda: applications.main([])}
+OTHER_RUNS = {"python": pythons.measure, "floor": floor.measure, "startup": startup.measure}
+OTHER_RUNS |= {"applications": lambda: applications.main([])}
 COLLECTIVES = ["barrier", "bcast", "reduce", "allreduce", "iallreduce", "gather", "scatter", "allgather"]
 COLLECTIVES += ["iallgatherv", "alltoall", "reduce_scatter"]
 LOSSES_SHOWN = 3
@@ -124,6 +126,7 @@ def publish() -> None:
     records.publish("headline", results.summary(runs, with_spread=False))
     records.publish("comparison", results.summary(runs, with_spread=True))
     records.publish("losses", results.losses(runs, LOSSES_SHOWN))
+    pythons.publish()
     floor.publish()
     applications.publish()
     startup.publish()
@@ -157,7 +160,7 @@ def main() -> None:
     args, is_usual = parse()
     tables: Path = records.RESULTS if is_usual else hosts.WORK
     runs = []
-    for name in args.run or RUNS:
+    for name in args.run or [*RUNS, *["python"] * is_usual]:
         if name in OTHER_RUNS:
             (publish if args.redraw else OTHER_RUNS[name])()
             continue

@@ -111,7 +111,7 @@ impl Team {
 
     fn round(&self, sum: &Accumulator) -> Result<f64> {
         let mut total = [0; exact::STATE_WORDS];
-        self.allreduce(&sum.state(), &mut total, Op::Sum)?;
+        self.allreduce(sum.state(), &mut total, Op::Sum)?;
         Ok(exact::round(&total))
     }
 

@@ -87,7 +87,7 @@ impl Team {
     pub fn gather_vecs<T: Data>(&self, mine: &[T], root: impl Into<Root>) -> Result<Option<Vec<Vec<T>>>> {
         let root = root.into();
         let mut counts = vec![0; if self.is_root(root) { self.partners() } else { 0 }];
-        self.gather(&[mine.len()], &mut counts, root)?;
+        self.gather([mine.len()], &mut counts, root)?;
         let all = collect(&counts, |room| self.run(Call::gatherv(bits_of(mine), room, &counts, root)))?;
         Ok(self.is_root(root).then_some(all))
     }

@@ -79,7 +79,7 @@ fn is_gathered(all: &[u32]) -> bool {
 
 fn gather_blocks(team: &Team) -> Result<()> {
     let mut all = vec![0; LONG * team.size()];
-    team.allgather(&block(team.rank()), &mut all)?;
+    team.allgather(block(team.rank()), &mut all)?;
     assert!(is_gathered(&all));
     Ok(())
 }
@@ -99,7 +99,7 @@ fn a_team_goes_on_in_mid_transfer_when_another_of_the_same_ranks_fails() {
         }
         let count = LONG + usize::from(rank == 1);
         let mut returned = vec![0; 3 * count];
-        let error = doomed.allgather(&vec![1_u32; count], &mut returned).unwrap_err();
+        let error = doomed.allgather(vec![1_u32; count], &mut returned).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Mismatch, "{error}");
         returned.fill(7);
         announce(&format!("failed {rank}"));
@@ -164,7 +164,7 @@ fn teams_that_come_and_go_reuse_their_connections() {
         let mut counts = Vec::new();
         for _ in 0..20 {
             let team = world.duplicate()?;
-            team.allgather(&vec![1_u8; 1 << 20], &mut vec![0; 2 << 20])?;
+            team.allgather(vec![1_u8; 1 << 20], &mut vec![0; 2 << 20])?;
             team.free()?;
             counts.push(descriptors());
         }

@@ -18,7 +18,7 @@ pub(crate) struct Exchange {
 impl Exchange {
     pub(crate) fn new(team: &Team, has: &Range<usize>, wants: &Range<usize>) -> Result<Self> {
         let mut all = vec![0; 4 * team.size()];
-        team.allgather(&[has.start, has.end, wants.start, wants.end], &mut all)?;
+        team.allgather([has.start, has.end, wants.start, wants.end], &mut all)?;
         let within = |own: &Range<usize>, theirs: &[usize]| {
             let [start, end] = [theirs[0], theirs[1]].map(|at| at.clamp(own.start, own.end));
             (end - start, start - own.start)

@@ -61,7 +61,7 @@ fn bools_move_and_reduce_in_every_form() {
         simulate_on(nodes, |world| {
             let (mine, is_alone) = ([true, false, world.rank() == 0], world.size() == 1);
             let mut all = [false; 3];
-            world.allreduce(&mine, &mut all, Op::And)?;
+            world.allreduce(mine, &mut all, Op::And)?;
             assert_eq!(all, [true, false, is_alone]);
             assert_eq!(world.start(Call::allreduce(InPlace, mine.to_vec(), Op::Or)).wait()?.1, [true, false, true]);
             allhands::scope(|scope| drop(scope.start(&world, Call::allreduce(&mine, &mut all, Op::Xor))));

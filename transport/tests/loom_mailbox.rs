@@ -35,11 +35,11 @@ impl Words for Queue {
 fn model(weakened: Option<Ordering>) {
     loom::model(move || {
         let queue = Rc::new(Queue { words: std::array::from_fn(|_| AtomicU64::new(0)), weakened });
-        let theirs = queue.clone();
-        let writer =
-            loom::thread::spawn(move || MESSAGES.iter().take_while(|it| push(&*theirs, QUEUE_BYTES, it)).count());
-        let mut received: Vec<Vec<u8>> = (0..2).filter_map(|_| pop(&*queue, QUEUE_BYTES)).collect();
-        let sent = writer.join().unwrap();
+        let (one, other) = (queue.clone(), queue.clone());
+        // Loom runs the first thread first, and only then tries the reader at each earlier moment.
+        let writer = loom::thread::spawn(move || MESSAGES.iter().take_while(|it| push(&*one, QUEUE_BYTES, it)).count());
+        let reader = loom::thread::spawn(move || Vec::from_iter((0..2).filter_map(|_| pop(&*other, QUEUE_BYTES))));
+        let (sent, mut received) = (writer.join().unwrap(), reader.join().unwrap());
         received.extend(std::iter::from_fn(|| pop(&*queue, QUEUE_BYTES)));
         assert!(sent > 0 && received == MESSAGES[..sent], "a message was garbled");
     });

@@ -104,7 +104,7 @@ impl Report<'_> {
         let (world, verdict) = (self.world, section()?);
         // Every rank's own word, in case reductions are what is broken.
         let mut lengths = vec![0; world.size()];
-        world.allgather(&[verdict.as_ref().err().map_or(0, |fault| fault.len().max(1))], &mut lengths)?;
+        world.allgather([verdict.as_ref().err().map_or(0, |fault| fault.len().max(1))], &mut lengths)?;
         self.sections += 1;
         let Some(reporter) = lengths.iter().position(|&length| length > 0) else {
             return match verdict {

@@ -19,18 +19,18 @@ fn wrong_arguments_are_refused_and_harm_nothing() {
         refused(world.bcast(&mut four, 2), &["bcast", "root is 2", "0 to 1"]);
         refused(world.bcast(&mut four, usize::MAX), &["root 18446744073709551615"]);
         refused(world.bcast(&mut four, Root::Bystander), &["only an inter-team"]);
-        refused(world.allreduce(&[1; 5], &mut four, Op::Sum), &["allreduce", "too short"]);
-        refused(world.allgather(&[1; 3], &mut four), &["allgather", "too short"]);
-        refused(world.alltoall(&[1; 3], &mut four[..3]), &["3 elements", "2 equal blocks"]);
-        refused(world.allgatherv(&[1; 3], &mut four, &[3, 3]), &["output is too short"]);
-        refused(world.allgatherv(&[1], &mut four, &[1]), &["1 counts", "2 ranks"]);
-        refused(world.allgatherv(&[1], &mut four, &[2, 2]), &["own block"]);
-        refused(world.allgatherv(&[1; 2], &mut four, Blocks::displaced(&[2, 2], &[0, 1])), &["0 and 1 overlap"]);
-        refused(world.allgatherv(&[1], &mut four, Blocks::displaced(&[1, 1], &[0, usize::MAX])), &["overflows"]);
+        refused(world.allreduce([1; 5], &mut four, Op::Sum), &["allreduce", "too short"]);
+        refused(world.allgather([1; 3], &mut four), &["allgather", "too short"]);
+        refused(world.alltoall([1; 3], &mut four[..3]), &["3 elements", "2 equal blocks"]);
+        refused(world.allgatherv([1; 3], &mut four, &[3, 3]), &["output is too short"]);
+        refused(world.allgatherv([1], &mut four, &[1]), &["1 counts", "2 ranks"]);
+        refused(world.allgatherv([1], &mut four, &[2, 2]), &["own block"]);
+        refused(world.allgatherv([1; 2], &mut four, Blocks::displaced(&[2, 2], &[0, 1])), &["0 and 1 overlap"]);
+        refused(world.allgatherv([1], &mut four, Blocks::displaced(&[1, 1], &[0, usize::MAX])), &["overflows"]);
         refused(world.allgatherv(InPlace, &mut four, &[usize::MAX / 2; 2]), &["overflows"]);
-        refused(world.allreduce(&[1.0], &mut [0.0], Op::BitOr), &["bitor", "f64"]);
+        refused(world.allreduce([1.0], &mut [0.0], Op::BitOr), &["bitor", "f64"]);
         refused(world.reduce(InPlace, &mut four, Op::Sum, 1 - world.rank()), &["only the root"]);
-        refused(world.allreduce(&[()], &mut [()], &UserOp::new(|(), ()| ())), &["0 bytes"]);
+        refused(world.allreduce([()], &mut [()], &UserOp::new(|(), ()| ())), &["0 bytes"]);
         refused(world.start(Call::bcast(vec![0], 5)).wait(), &["root is 5"]);
         refused(world.persist(Call::bcast(vec![0], 5)), &["root is 5"]);
         refused(world.subset(&[0, 0]), &["rank 0 is listed twice"]);
@@ -38,7 +38,7 @@ fn wrong_arguments_are_refused_and_harm_nothing() {
         refused(world.inter(&[0, 1], &[]), &["needs a rank"]);
         refused(world.duplicate()?.into_send(), &["Threads::Multiple"]);
         let inter = world.inter(&[0], &[1])?.unwrap();
-        refused(inter.scan(&[1; 4], &mut four, Op::Sum), &["scan", "inter-team"]);
+        refused(inter.scan([1; 4], &mut four, Op::Sum), &["scan", "inter-team"]);
         refused(inter.allreduce(InPlace, &mut four, Op::Sum), &["inter-team", "in place"]);
 
         // Safe Rust cannot say these, but C can.

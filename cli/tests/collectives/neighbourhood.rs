@@ -50,7 +50,7 @@ fn more_edges_between_two_ranks_than_a_lane_has_slots_keep_their_order() {
         let (sent, mut got) = (Vec::from_iter(0..edges), vec![0; edges]);
         graph.run(Call::neighbor_alltoall(&sent, &mut got).entry(Mode::All).exit(Mode::All))?;
         assert_eq!(got, sent);
-        graph.neighbor_allgather(&[rank], &mut got)?;
+        graph.neighbor_allgather([rank], &mut got)?;
         assert_eq!(got, vec![(rank + 2) % 3; edges]);
         Ok(())
     });
@@ -64,7 +64,7 @@ fn teams_of_the_same_ranks_keep_their_own_neighbours() {
         let shifts = [1, 2].map(|shift| world.graph(&[(rank + shift) % 3], &[(rank + 3 - shift) % 3]).unwrap());
         for (shift, team) in [(1, &shifts[0]), (2, &shifts[1]), (1, &shifts[0].duplicate()?)] {
             let mut got = [0];
-            team.neighbor_alltoall(&[rank], &mut got)?;
+            team.neighbor_alltoall([rank], &mut got)?;
             assert_eq!(got, [(rank + shift) % 3]);
         }
         assert!(shifts[0].split(Some(0), 0)?.unwrap().sources().is_empty() && world.duplicate()?.sources().is_empty());
@@ -77,7 +77,7 @@ fn a_rank_waits_only_for_its_sources() {
     simulate_on("AAB", |world| {
         let other = [vec![1], vec![0], vec![]][world.rank()].clone();
         let (graph, mut got) = (world.graph(&other, &other)?, other.clone());
-        let mut calls = || (0..500).try_for_each(|_| graph.neighbor_allgather(&[world.rank()], &mut got));
+        let mut calls = || (0..500).try_for_each(|_| graph.neighbor_allgather([world.rank()], &mut got));
         if world.rank() == 2 {
             world.barrier().and_then(|()| calls())
         } else {
@@ -116,12 +116,8 @@ fn a_count_that_the_ends_of_an_edge_disagree_on_is_named_and_nothing_is_delivere
             simulate_on(nodes, |world| {
                 let (ring, rank) = (world.grid(&[2], &[true])?, world.rank());
                 let (counts, mut got) = ([1, if rank == 0 { expected } else { 1 }], vec![7u8; 60_000]);
-                let outcome = ring.neighbor_alltoallv(
-                    &vec![0; 60_000],
-                    &[if rank == 1 { sent } else { 1 }, 1],
-                    &mut got,
-                    &counts,
-                );
+                let outcome =
+                    ring.neighbor_alltoallv(vec![0; 60_000], &[if rank == 1 { sent } else { 1 }, 1], &mut got, &counts);
                 let words =
                     [format!("sending {sent} bytes to rank 0"), format!("expecting {expected} bytes from rank 1")];
                 assert!(rank == 1 || outcome.is_err() && got[1..].iter().all(|&byte| byte == 7));
@@ -141,26 +137,26 @@ fn wrong_arguments_are_refused_and_the_team_goes_on() {
     simulate(1, |world| {
         let (ring, mut got) = (world.grid(&[1], &[true])?, [0; 4]);
         let argument = |outcome: Result<()>, part| refused(outcome, ErrorKind::Argument, &[part]);
-        argument(world.neighbor_alltoall(&[1, 2], &mut got), "neighbor_alltoall: the team has no neighbours");
-        argument(world.neighbor_allgatherv(&[1], &mut got, &[1]), "no neighbours");
+        argument(world.neighbor_alltoall([1, 2], &mut got), "neighbor_alltoall: the team has no neighbours");
+        argument(world.neighbor_allgatherv([1], &mut got, &[1]), "no neighbours");
         argument(world.grid(&[2], &[true]).map(drop), "do not multiply");
         argument(world.grid(&[1, 0], &[true; 2]).map(drop), "do not multiply");
         argument(world.grid(&[1], &[]).map(drop), "1 sizes");
         argument(world.graph(&[0], &[1]).map(drop), "rank 1 is among the destinations");
         argument(ring.neighbor_alltoall(InPlace, &mut got), "in place");
-        argument(ring.neighbor_alltoall(&[1, 2, 3], &mut got), "2 equal blocks");
-        argument(ring.neighbor_allgather(&[1], &mut got), "too long");
-        argument(ring.neighbor_allgatherv(&[1], &mut got, &[1]), "each of 2 sources");
+        argument(ring.neighbor_alltoall([1, 2, 3], &mut got), "2 equal blocks");
+        argument(ring.neighbor_allgather([1], &mut got), "too long");
+        argument(ring.neighbor_allgatherv([1], &mut got, &[1]), "each of 2 sources");
         argument(
-            ring.neighbor_alltoallv(&[1, 2, 3], &[1, 2], &mut got, &[1, 2]),
+            ring.neighbor_alltoallv([1, 2, 3], &[1, 2], &mut got, &[1, 2]),
             "4 bytes from block 0 of the input, but expects 8 in block 1",
         );
         argument(
-            ring.neighbor_allgatherv(&[1, 2], &mut got, Blocks::displaced(&[2, 2], &[1, 0])),
+            ring.neighbor_allgatherv([1, 2], &mut got, Blocks::displaced(&[2, 2], &[1, 0])),
             "sources 1 and 0 overlap",
         );
-        argument(ring.neighbor_allgatherv(&[1, 2], &mut got, Blocks::displaced(&[2, 2], &[0, 3])), "too short");
-        ring.neighbor_alltoallv(&[1, 2, 3], &[1, 2], &mut got, &[2, 1])?;
+        argument(ring.neighbor_allgatherv([1, 2], &mut got, Blocks::displaced(&[2, 2], &[0, 3])), "too short");
+        ring.neighbor_alltoallv([1, 2, 3], &[1, 2], &mut got, &[2, 1])?;
         assert_eq!(got, [2, 3, 1, 0]);
         Ok(())
     });

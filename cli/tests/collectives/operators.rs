@@ -30,7 +30,7 @@ fn an_operator_that_calls_the_library_gets_an_error_at_every_thread_level() {
                 left + right
             });
             let mut sum = [0];
-            world.allreduce(&[2], &mut sum, &operator)?;
+            world.allreduce([2], &mut sum, &operator)?;
             assert_eq!((sum, world.start(Call::allreduce(vec![3], vec![0], &operator)).wait()?.1), ([4], vec![6]));
             let outcomes = std::mem::take(&mut *outcomes.lock().unwrap());
             assert!(world.rank() != 0 || !outcomes.is_empty());

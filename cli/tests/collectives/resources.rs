@@ -82,7 +82,7 @@ fn ten_thousand_teams_leave_memory_and_descriptors_flat() {
             let (world, mut samples) = (allhands::init()?, Vec::new());
             for number in 1..=10_000 {
                 let (team, mut total) = (world.duplicate()?, [0]);
-                team.allreduce(&[number], &mut total, Op::Sum)?;
+                team.allreduce([number], &mut total, Op::Sum)?;
                 assert_eq!(total, [number * world.size()]);
                 // The others are dropped, and close in the background.
                 if number % 2 == 0 {

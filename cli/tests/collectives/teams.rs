@@ -6,7 +6,7 @@ use allhands::{Blocks, Call, InPlace, Level, Op, Result, Root, Team, UserOp};
 /// The world ranks of a team's members, or of an inter-team's other group.
 fn members(team: &Team, world: &Team) -> Result<Vec<usize>> {
     let mut all = vec![0; team.remote_size().unwrap_or(team.size())];
-    team.allgather(&[world.rank()], &mut all).map(|()| all)
+    team.allgather([world.rank()], &mut all).map(|()| all)
 }
 
 #[test]
@@ -59,20 +59,20 @@ fn each_method_makes_its_collective() {
             let mut output = [9; 3];
             call(&mut output).map(|()| output)
         };
-        assert_eq!(three(&|it| world.reduce(&row, it, Op::Sum, 1))?, on_root([30, 33, 36]));
-        assert_eq!(three(&|it| world.allreduce(&row, it, Op::Max))?, [20, 21, 22]);
-        assert_eq!(three(&|it| world.gather(&[rank], it, 1))?, on_root([0, 1, 2]));
+        assert_eq!(three(&|it| world.reduce(row, it, Op::Sum, 1))?, on_root([30, 33, 36]));
+        assert_eq!(three(&|it| world.allreduce(row, it, Op::Max))?, [20, 21, 22]);
+        assert_eq!(three(&|it| world.gather([rank], it, 1))?, on_root([0, 1, 2]));
         assert_eq!(three(&|it| world.gatherv(*share, it, &counts, 1))?, on_root([10, 11, 12]));
-        assert_eq!(three(&|it| world.scatter(&row, &mut it[..1], 1))?, [10 + rank, 9, 9]);
-        assert_eq!(three(&|it| world.scatterv(&row, &counts, &mut it[..share.len()], 1))?[..share.len()], **share);
+        assert_eq!(three(&|it| world.scatter(row, &mut it[..1], 1))?, [10 + rank, 9, 9]);
+        assert_eq!(three(&|it| world.scatterv(row, &counts, &mut it[..share.len()], 1))?[..share.len()], **share);
         assert_eq!(three(&|it| world.allgatherv(*share, it, Blocks::displaced(&counts, &[2, 0, 0])))?, [11, 12, 10]);
-        assert_eq!(three(&|it| world.alltoall(&row, it))?, [rank, 10 + rank, 20 + rank]);
+        assert_eq!(three(&|it| world.alltoall(row, it))?, [rank, 10 + rank, 20 + rank]);
         let reversed = Blocks::displaced(&[1; 3], &[2, 1, 0]);
-        assert_eq!(three(&|it| world.alltoallv(&row, &[1; 3], it, reversed))?, [20 + rank, 10 + rank, rank]);
-        assert_eq!(three(&|it| world.reduce_scatter_block(&row, &mut it[..1], Op::Sum))?, [30 + 3 * rank, 9, 9]);
-        let scattered = three(&|it| world.reduce_scatter(&row, &counts, &mut it[..share.len()], Op::Sum))?;
+        assert_eq!(three(&|it| world.alltoallv(row, &[1; 3], it, reversed))?, [20 + rank, 10 + rank, rank]);
+        assert_eq!(three(&|it| world.reduce_scatter_block(row, &mut it[..1], Op::Sum))?, [30 + 3 * rank, 9, 9]);
+        let scattered = three(&|it| world.reduce_scatter(row, &counts, &mut it[..share.len()], Op::Sum))?;
         assert_eq!(scattered, [[30, 9, 9], [9; 3], [33, 36, 9]][rank]);
-        assert_eq!(three(&|it| world.exscan(&row, it, Op::Sum))?, [[9; 3], [0, 1, 2], [10, 12, 14]][rank]);
+        assert_eq!(three(&|it| world.exscan(row, it, Op::Sum))?, [[9; 3], [0, 1, 2], [10, 12, 14]][rank]);
 
         let append = UserOp::new(|[left, _]: [u32; 2], [right, scale]| [left * scale + right, scale]);
         let mut digits = [[rank as u32 + 1, 10]];
@@ -100,7 +100,7 @@ fn an_inter_team_exchanges_between_unequal_groups() {
         assert_eq!(members(&inter.duplicate()?, &world)?, others);
 
         let mut total = [0];
-        inter.allreduce(&[rank], &mut total, Op::Sum)?;
+        inter.allreduce([rank], &mut total, Op::Sum)?;
         assert_eq!(total, [others.iter().sum::<usize>()]);
         let root = if !is_first {
             Root::Rank(1)

@@ -24,7 +24,7 @@ fn a_rank_that_is_busy_or_stopped_stays_alive_however_often_it_is_asked() {
     job.run(|| {
         let world = allhands::init()?;
         let mut pids = vec![0; world.size()];
-        world.allgather(&[getpid().as_raw_pid()], &mut pids)?;
+        world.allgather([getpid().as_raw_pid()], &mut pids)?;
         sum_ranks(&world, SMALL)?;
         world.barrier()?;
         match world.rank() {
@@ -50,7 +50,7 @@ fn a_death_is_found_behind_a_forked_child_and_without_descriptors() {
         let finished = job.set("FORKS", forks).set("STARVES", starves).attempt(|| {
             let world = allhands::init()?;
             // Connects every pair.
-            world.alltoall(&[0; 3], &mut [0; 3])?;
+            world.alltoall([0; 3], &mut [0; 3])?;
             // SAFETY: the child only sleeps. The launcher ends it with the job.
             if world.rank() == 1 && given("FORKS") == 1 && unsafe { libc::fork() } == 0 {
                 // SAFETY: neither call has a precondition.

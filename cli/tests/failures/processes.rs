@@ -222,7 +222,7 @@ fn a_stopped_rank_is_reported_once_and_the_call_goes_on() {
         let finished = Job::on(nodes).set("ALLHANDS_STALL", "1s").run(|| {
             let world = allhands::init()?;
             let mut pids = [0; 4];
-            world.allgather(&[getpid().as_raw_nonzero().get()], &mut pids)?;
+            world.allgather([getpid().as_raw_nonzero().get()], &mut pids)?;
             if world.rank() == 1 {
                 println!(
                     "name: rank 1 (host {}, pid {})",

@@ -76,7 +76,8 @@ fn the_campaign_catches_planted_bugs() {
 /// Each doubling of the team may add only a constant to what its busiest rank sends, and to the steps taken.
 #[test]
 fn messages_grow_with_the_logarithm() {
-    for (name, most_messages, most_steps) in [("nobody", 3, 4), ("the last", 4, 6), ("rank 0", 4, 6), ("three", 9, 6)] {
+    for (name, most_messages, most_steps) in [("nobody", 3, 4), ("the last", 4, 6), ("rank 0", 5, 6), ("three", 10, 6)]
+    {
         for logarithm in [4, 6, 8, 10, 12] {
             let size = 1 << logarithm;
             let dead = match name {

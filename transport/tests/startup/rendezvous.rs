@@ -69,8 +69,8 @@ fn ranks_start_in_any_order() {
 #[test]
 fn all_hear_who_is_missing_or_doubled_or_wrongly_set() {
     let soon = [("ALLHANDS_TIMEOUT", "2")];
-    let cases: [(&[(u32, u32)], &[&str]); 4] = [
-        (&[(0, 4), (2, 4)], &["rank 1 is missing; rank 3 is missing", "ALLHANDS_TIMEOUT"]),
+    let cases = [
+        (&[(0, 4), (2, 4)][..], &["rank 1 is missing; rank 3 is missing", "ALLHANDS_TIMEOUT"]),
         (&[(0, 3), (1, 3), (1, 3)], &["rank 1 is doubled", "rank 2 is missing"]),
         (&[(0, 2), (2, 3)], &["differ in ALLHANDS_RANKS", "rank 2 has 3"]),
         (&[(1, 2)], &["rank 0 is missing", "ALLHANDS_RENDEZVOUS"]),

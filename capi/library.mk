@@ -1,27 +1,15 @@
-# liballhands with its header, Fortran module and package files; the command's manual; and the tarball of them all.
+# liballhands with its header, Fortran module and package files; the command's manual; the docs and the examples.
 
-VERSION := $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
-DIST ?= dist
-DIST_NAME := allhands-$(VERSION)-$(shell uname -m)-linux
+DOCS = $(DESTDIR)$(PREFIX)/share/doc/allhands
 
-.PHONY: install-library dist
+.PHONY: install-library
 
 install: install-library
 
 install-library: all
-	capi/install "$(RELEASE)" "$(DESTDIR)$(PREFIX)"
+	capi/install "$(RELEASE)" "$(DESTDIR)$(PREFIX)" "$(STAGED_LIBDIR)"
 	umask 022 && "$(RELEASE)/allhands" manual "$(DESTDIR)$(PREFIX)/share"
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands" LICENSE-* README.md
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/docs" docs/*.md
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/docs/plots" docs/plots/*.svg
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/examples" examples/*.rs
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/examples/solver" examples/solver/*.rs
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/examples/survivor" examples/survivor/*.rs
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/examples/c" examples/c/*.c examples/c/CMakeLists.txt
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/allhands/examples/fortran" examples/fortran/*.f90 examples/fortran/CMakeLists.txt
-
-dist:
-	rm -rf "$(DIST)/$(DIST_NAME)"
-	$(MAKE) install DESTDIR= PREFIX="$(DIST)/$(DIST_NAME)"
-	tar -C "$(DIST)" --owner=0 --group=0 --sort=name -czf "$(DIST)/$(DIST_NAME).tar.gz" $(DIST_NAME)
-	rm -rf "$(DIST)/$(DIST_NAME)"
+	install -D -m 644 -t "$(DOCS)" LICENSE-* README.md
+	@for file in $(wildcard docs/*.md docs/plots/*.svg $(foreach kind,rs c cpp h hpp f90 py txt,examples/*.$(kind) examples/*/*.$(kind))); do \
+	    install -D -m 644 "$$file" "$(DOCS)/$$file" || exit; \
+	done

@@ -1,0 +1,3 @@
+repo:
+  namespace: allhands
+  api: v2.0

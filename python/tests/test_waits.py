@@ -96,6 +96,19 @@ def test_errors_carry_the_kind_and_the_peer() -> None:
     assert (job.returncode, job.stdout.count(DONE)) == (0, 2)
 
 
+def late_for_shrink() -> None:
+    team = allhands.init()
+    team.set_timeout(0.2)
+    if team.rank == 1:
+        signal.pause()
+    assert team.shrink()[1] == [1]
+    team.abort(7)
+
+
+def test_the_teams_timeout_limits_shrink() -> None:
+    assert launch(allhands_run(2), late_for_shrink).returncode == 7
+
+
 def survivors() -> None:
     team = allhands.init()
     team.barrier()

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 /// How long the agreement of a team that has failed waits for a rank before it first probes it.
 const FIRST_PROBE: Duration = Duration::from_millis(10);
-/// How much longer than `ALLHANDS_TIMEOUT` a call may take to fail by it.
+/// How much longer than its timeout a call may take to fail by it.
 const GRACE: Duration = Duration::from_secs(3);
 
 impl Engine {
@@ -57,6 +57,7 @@ impl Engine {
 
     /// Probes and asks an awaited rank when that is due, and says if it has been silent for too long.
     fn ask_after(&mut self, team: u64, rank: Rank, clock: Duration) -> Option<Reason> {
+        let timeout = self.timeout_of(self.recovery.open.get(&team)?.channel).0;
         let open = self.recovery.open.get_mut(&team)?;
         let (channel, subject) =
             (&self.channels[open.channel], open.subject(team, &self.channels[open.channel].members, rank));
@@ -69,7 +70,7 @@ impl Engine {
         let allowed = |timeout: Duration| {
             if wait.is_busy { timeout.saturating_add(timeout).saturating_add(GRACE) } else { timeout }
         };
-        if is_over(self.config.timeout.map(allowed)) {
+        if is_over(timeout.map(allowed)) {
             return Some(Reason::Silent);
         }
         let report = (is_over(self.config.stall) && !std::mem::replace(&mut wait.is_reported, true)).then(|| {

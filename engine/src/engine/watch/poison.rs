@@ -157,6 +157,7 @@ impl Engine {
     /// Takes back from the network the buffers of failed channels that have waited enough, or of all.
     pub(in crate::engine) fn release_buffers(&mut self, all: bool) {
         for (index, since) in std::mem::take(&mut self.watch.news.holding) {
+            let timeout = self.timeout_of(index).0;
             let channel = &mut self.channels[index];
             let has_lasted = |hold| since.is_some_and(|since| self.watch.clock >= since + hold);
             let holder = self.devices.link.as_ref().filter(|link| !link.holders(channel.id()).is_empty());
@@ -164,7 +165,7 @@ impl Engine {
             let is_over = match holder {
                 // A network that registers cheaply takes a buffer back without cutting anybody off.
                 Some(link) if is_death && !link.limits().cheap_registration => {
-                    has_lasted(HOLD_FOR_THE_LIVING.min(self.config.timeout.unwrap_or(Duration::MAX)))
+                    has_lasted(HOLD_FOR_THE_LIVING.min(timeout.unwrap_or(Duration::MAX)))
                 }
                 _ => has_lasted(HOLD) || holder.is_none() && self.watch.news.is_confirmed(channel.id()),
             };

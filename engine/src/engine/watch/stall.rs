@@ -46,7 +46,7 @@ impl Engine {
     }
 
     /// A channel's timeout, and what errors call it.
-    pub(super) fn timeout_of(&self, index: usize) -> (Option<Duration>, &'static str) {
+    pub(in crate::engine) fn timeout_of(&self, index: usize) -> (Option<Duration>, &'static str) {
         match self.channels.get(index).and_then(|channel| channel.watch.timeout) {
             None => (self.config.timeout, "ALLHANDS_TIMEOUT"),
             own => (own, "the team's timeout"),

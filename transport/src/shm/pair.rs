@@ -1,7 +1,7 @@
 //! Lanes with one reader, for messages: one for each directed pair of node mates, made when it is first used.
 //!
 //! Such a lane is an extent of its writer's, with slots and a ring of its own. It follows the slot protocol of
-//! [`ring`](super::ring), but its reader does not know a piece's length beforehand.
+//! [`ring`], but its reader does not know a piece's length beforehand.
 //!
 //! A reader finds its active writers by its *bell*, which has a bit for each rank of the node. A writer sets its bit if
 //! it finds it clear, and the reader clears the bits of lanes that have been idle. The two can cross, so the bell is only

@@ -24,7 +24,7 @@ impl Engine {
         }
     }
 
-    /// Runs the last active messages of a team that has closed, and then [empties](Engine::empty_mailboxes) it.
+    /// Runs the last active messages of a team that has closed, and then empties its mailboxes.
     pub fn drain_mailboxes(&mut self, team: ChannelId) -> Result<()> {
         self.run_handlers();
         self.empty_mailboxes(team)

@@ -2,7 +2,7 @@
 //!
 //! A handle is a slot's index and a serial number that is never used again, so a stale or made-up one is noticed and
 //! never followed. An object of a single-threaded job has an owner. Only that thread can free it, so that thread uses
-//! it without a lock or a count of references. Any other object is cloned under the table's lock.
+//! it without a lock or a count of references, and it lies in its slot. Any other object is cloned under the table's lock.
 
 use crate::objects::{Buffer, Member, Request, UserFunction};
 use allhands_engine::strides::Strides;
@@ -68,13 +68,32 @@ kinds!(
     Strides = "ah_strides"
 );
 
+/// What a slot holds. An empty one is all zeros, which keeps the table out of the library's file.
+#[repr(u8)]
+enum Content {
+    Empty = 0,
+    Owned(Object),
+    Shared(Arc<Object>),
+}
+
+impl Content {
+    #[inline(always)]
+    fn object(&self) -> Option<&Object> {
+        match self {
+            Self::Empty => None,
+            Self::Owned(object) => Some(object),
+            Self::Shared(object) => Some(object),
+        }
+    }
+}
+
 struct Slot {
     /// Written under the lock. A thread that reads its own name here wrote it, so no ordering is needed.
     owner: AtomicUsize,
     handle: AtomicU64,
     /// The address of the object's runtime, or zero.
     job: AtomicUsize,
-    object: UnsafeCell<Option<Arc<Object>>>,
+    object: UnsafeCell<Content>,
 }
 
 // SAFETY: `object` is written under the lock, by its owner if it has one, and read under the lock or by its owner.
@@ -85,7 +104,7 @@ static TABLE: [Slot; SLOTS] = [const {
         owner: AtomicUsize::new(0),
         handle: AtomicU64::new(0),
         job: AtomicUsize::new(0),
-        object: UnsafeCell::new(None),
+        object: UnsafeCell::new(Content::Empty),
     }
 }; SLOTS];
 
@@ -131,7 +150,7 @@ pub(crate) fn remove_all(job: &Runtime, chosen: impl Fn(&Object) -> bool) {
     let is_chosen = |&index: &usize| {
         let slot = &TABLE[index];
         // SAFETY: the ledger is locked.
-        let object = unsafe { (*slot.object.get()).as_deref() };
+        let object = unsafe { (*slot.object.get()).object() };
         slot.job.load(Relaxed) == std::ptr::from_ref(job).addr() && object.is_some_and(&chosen)
     };
     let objects: Vec<_> = (0..TOUCHED.load(Relaxed)).filter(is_chosen).map(|index| ledger.vacate(index)).collect();
@@ -141,7 +160,8 @@ pub(crate) fn remove_all(job: &Runtime, chosen: impl Fn(&Object) -> bool) {
 
 impl Ledger {
     /// The caller has checked that this thread may use the slot.
-    fn vacate(&mut self, index: usize) -> Option<Arc<Object>> {
+    #[inline(always)]
+    fn vacate(&mut self, index: usize) -> Content {
         let slot = &TABLE[index];
         slot.owner.store(ANYONE, Relaxed);
         slot.handle.store(0, Relaxed);
@@ -149,7 +169,7 @@ impl Ledger {
         self.free.push(index);
         LIVE.store(LIVE.load(Relaxed) - 1, Relaxed);
         // SAFETY: the ledger is locked, and no other thread owns the slot.
-        unsafe { (*slot.object.get()).take() }
+        unsafe { slot.object.get().replace(Content::Empty) }
     }
 }
 
@@ -160,20 +180,26 @@ impl Handle {
     pub(crate) const OVER: Self = Self(SLOTS as u64 - 1);
 
     /// Enters an object, which belongs to `job` if it has one.
+    #[inline(always)]
     pub(crate) fn new(object: impl Kind, job: Option<&Runtime>) -> Self {
         static WATCH_FORKS: Once = Once::new();
         // SAFETY: the handler only loads and stores atomics, which a forked child may do.
         WATCH_FORKS.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(disown_in_child)) });
 
-        let (object, mut ledger) = (Arc::new(object.wrap()), lock());
+        let (is_shared, mut ledger) = (job.is_none_or(Runtime::is_threaded), lock());
         let index = ledger.free.pop().unwrap_or_else(|| TOUCHED.fetch_add(1, Relaxed));
         ledger.serial += 1;
         let (slot, handle) = (&TABLE[index], ledger.serial * SLOTS as u64 + index as u64);
-        // SAFETY: the ledger is locked, and a free slot has no owner.
-        unsafe { *slot.object.get() = Some(object) };
+        // SAFETY: the ledger is locked, and a free slot has no owner and is empty.
+        unsafe {
+            match is_shared {
+                true => slot.object.get().write(Content::Shared(Arc::new(object.wrap()))),
+                false => slot.object.get().write(Content::Owned(object.wrap())),
+            }
+        }
         slot.handle.store(handle, Relaxed);
         slot.job.store(job.map_or(0, |job| std::ptr::from_ref(job).addr()), Relaxed);
-        slot.owner.store(if job.is_none_or(Runtime::is_threaded) { ANYONE } else { this_thread() }, Relaxed);
+        slot.owner.store(if is_shared { ANYONE } else { this_thread() }, Relaxed);
         LIVE.store(LIVE.load(Relaxed) + 1, Relaxed);
         Self(handle)
     }
@@ -189,7 +215,7 @@ impl Handle {
         let (slot, mut shared) = (&TABLE[self.index()], None);
         let object = if slot.owner.load(Relaxed) == this_thread() && slot.handle.load(Relaxed) == self.0 {
             // SAFETY: this thread owns the slot. It frees nothing during `action`, since operators cannot call in.
-            unsafe { (*slot.object.get()).as_deref() }
+            unsafe { (*slot.object.get()).object() }
         } else {
             Some(&**shared.insert(self.share(K::NAME)?))
         };
@@ -203,9 +229,13 @@ impl Handle {
         let _ledger = lock();
         self.check(name)?;
         // SAFETY: the ledger is locked.
-        unsafe { (*TABLE[self.index()].object.get()).clone() }.ok_or_else(|| self.refuse(name))
+        match unsafe { &*TABLE[self.index()].object.get() } {
+            Content::Shared(object) => Ok(object.clone()),
+            _ => Err(self.refuse(name)),
+        }
     }
 
+    #[inline(always)]
     fn check(self, name: &str) -> Result<()> {
         let slot = &TABLE[self.index()];
         let owner = slot.owner.load(Relaxed);
@@ -229,7 +259,7 @@ impl Handle {
     pub(crate) fn remove(&mut self) {
         let mut ledger = lock();
         // Another thread may have freed it meanwhile.
-        let object = self.check("handle").ok().and_then(|()| ledger.vacate(self.index()));
+        let object = if self.check("handle").is_ok() { ledger.vacate(self.index()) } else { Content::Empty };
         drop(ledger);
         *self = Self::NULL;
         drop(object);

@@ -4,7 +4,7 @@ use crate::arguments::{self, Out, required, sized, unknown};
 use crate::boundary::enter;
 use crate::call::{Form, IN_PLACE, NO_STRIDES, Options};
 use crate::handles::{self, Handle};
-use crate::objects::{Member, MessageRequest, NO_NEIGHBOR, Received, Request, Run};
+use crate::objects::{Member, NO_NEIGHBOR, PersistentMessage, Place, Received, Request, Run};
 use crate::operators::Element;
 use crate::strides;
 use allhands_engine::call::Memory;
@@ -112,31 +112,33 @@ unsafe fn transfer(
         |Member { team, .. }| unsafe {
             match later {
                 None => Received::fill(received, team.run_message(&message)),
-                Some((form, handle)) => begin(team, message, received, form, handle),
+                Some((Form::Persistent, handle)) => persist(team, &message, Place(received), handle),
+                Some((_, handle)) => begin(team, &message, Place(received), handle),
             }
         },
     )
 }
 
 /// # Safety
-/// The buffers and `received` last for as long as the header demands for this form.
-#[inline(never)]
-unsafe fn begin(team: &Team, message: Message, received: *mut Received, form: Form, handle: &mut Handle) -> Result<()> {
+/// The buffers and `received` last until the request is found over.
+#[inline(always)]
+unsafe fn begin(team: &Team, message: &Message, received: Place, handle: &mut Handle) -> Result<()> {
     handles::check_room()?;
-    let (run, again) = match form {
-        Form::Persistent => (Run::Idle, Some(message)),
+    // SAFETY: the caller's promise.
+    let Some(id) = unsafe { team.start_message(message) }? else {
+        *handle = Handle::OVER;
         // SAFETY: the caller's promise.
-        _ => match unsafe { team.start_message(&message) }? {
-            Some(id) => (Run::Running(id), None),
-            None => {
-                *handle = Handle::OVER;
-                // SAFETY: the caller's promise.
-                return unsafe { Received::fill(received, Ok(None)) };
-            }
-        },
+        return unsafe { Received::fill(received.0, Ok(None)) };
     };
-    let request = MessageRequest { team: team.clone(), again, run: run.into(), received };
-    *handle = Handle::new(Request::Message(Box::new(request)), Some(team.runtime()));
+    *handle = Handle::new(Request::Message(team.clone(), id, received), Some(team.runtime()));
+    Ok(())
+}
+
+#[inline(never)]
+fn persist(team: &Team, message: &Message, received: Place, handle: &mut Handle) -> Result<()> {
+    handles::check_room()?;
+    let request = PersistentMessage { team: team.clone(), message: message.clone(), run: Run::Idle.into(), received };
+    *handle = Handle::new(Request::PersistentMessage(Box::new(request)), Some(team.runtime()));
     Ok(())
 }
 

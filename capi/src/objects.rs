@@ -22,7 +22,8 @@ pub(crate) enum Request {
     Once(Team, CallId),
     Persistent(Persistent, Mutex<Run<CallId>>),
     Transfer(Window, Pending),
-    Message(Box<MessageRequest>),
+    Message(Team, MessageId, Place),
+    PersistentMessage(Box<PersistentMessage>),
 }
 
 /// Where a request stands.
@@ -45,18 +46,26 @@ impl<Id> Run<Id> {
     }
 }
 
-pub(crate) struct MessageRequest {
+pub(crate) struct PersistentMessage {
     pub(crate) team: Team,
-    /// What each start sends and receives, if it is persistent.
-    pub(crate) again: Option<Message>,
+    pub(crate) message: Message,
     pub(crate) run: Mutex<Run<MessageId>>,
-    pub(crate) received: *mut Received,
+    pub(crate) received: Place,
 }
 
 // SAFETY: its pointers are to the caller's memory, and are followed only by the thread that has locked `run`.
-unsafe impl Send for MessageRequest {}
+unsafe impl Send for PersistentMessage {}
 // SAFETY: as above.
-unsafe impl Sync for MessageRequest {}
+unsafe impl Sync for PersistentMessage {}
+
+/// Where the caller wants to be told what has arrived, or null.
+#[derive(Clone, Copy)]
+pub(crate) struct Place(pub(crate) *mut Received);
+
+// SAFETY: it is the caller's memory, which only the thread that attends to the request writes.
+unsafe impl Send for Place {}
+// SAFETY: as above.
+unsafe impl Sync for Place {}
 
 /// `AH_NO_NEIGHBOR`.
 pub(crate) const NO_NEIGHBOR: c_int = -2;

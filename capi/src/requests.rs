@@ -3,7 +3,7 @@
 use crate::arguments::{self, Out, required};
 use crate::boundary::enter;
 use crate::handles::Handle;
-use crate::objects::{MessageRequest, Received, Request, Run};
+use crate::objects::{PersistentMessage, Place, Received, Request, Run};
 use allhands_engine::any::{Running, wait_any};
 use allhands_engine::engine::CallId;
 use allhands_engine::message::MessageId;
@@ -27,7 +27,15 @@ fn conclude<Id: Copy>(run: &Mutex<Run<Id>>, look: impl FnOnce(Id) -> Option<Resu
     Ok(outcome)
 }
 
+#[inline(always)]
+fn attend_to_message(team: &Team, id: MessageId, received: Place, waits: bool) -> Option<Result<()>> {
+    let outcome = if waits { team.wait_message(id) } else { team.test_message(id)? };
+    // SAFETY: the header has `received` exist until the call is found over.
+    Some(unsafe { Received::fill(received.0, outcome) })
+}
+
 /// Waits for a request's call or tests it, and returns its outcome if it is over.
+#[inline(always)]
 fn attend(handle: &mut Handle, waits: bool) -> Result<Option<Result<()>>> {
     let look = |team: &Team, call_id| if waits { Some(team.wait(call_id)) } else { team.test(call_id) };
     if [Handle::NULL, Handle::OVER].contains(handle) {
@@ -39,12 +47,9 @@ fn attend(handle: &mut Handle, waits: bool) -> Result<Option<Result<()>>> {
         Request::Transfer(window, pending) if waits => Ok((Some(window.wait(*pending)), false)),
         Request::Transfer(window, pending) => Ok((window.test(*pending), false)),
         Request::Persistent(call, run) => Ok((conclude(run, |call_id| look(call.team(), call_id))?, true)),
-        Request::Message(request) => {
-            let MessageRequest { team, again, run, received } = &**request;
-            let look = |id| if waits { Some(team.wait_message(id)) } else { team.test_message(id) };
-            // SAFETY: the header has `received` exist until the call is found over.
-            let outcome = conclude(run, |id| look(id).map(|outcome| unsafe { Received::fill(*received, outcome) }))?;
-            Ok((outcome, again.is_some()))
+        Request::Message(team, id, received) => Ok((attend_to_message(team, *id, *received, waits), false)),
+        Request::PersistentMessage(it) => {
+            Ok((conclude(&it.run, |id| attend_to_message(&it.team, id, it.received, waits))?, true))
         }
     })?;
     if outcome.is_some() && !is_persistent {
@@ -92,7 +97,8 @@ impl Started {
                     Request::Once(team, call_id) => Run::Running(Self::Call(team.clone(), *call_id)),
                     Request::Transfer(window, pending) => Run::Running(Self::Transfer(window.clone(), *pending)),
                     Request::Persistent(call, run) => lock(run)?.map(|id| Self::Call(call.team().clone(), id)),
-                    Request::Message(it) => lock(&it.run)?.map(|id| Self::Message(it.team.clone(), id)),
+                    Request::Message(team, id, _) => Run::Running(Self::Message(team.clone(), *id)),
+                    Request::PersistentMessage(it) => lock(&it.run)?.map(|id| Self::Message(it.team.clone(), id)),
                 })
             }),
         }
@@ -162,10 +168,10 @@ unsafe extern "C" fn ah_start(request: Handle) -> c_int {
     let start = |request: &Request| match request {
         // SAFETY: the header's contract.
         Request::Persistent(call, run) => restart(run, || unsafe { call.start() }),
-        Request::Message(request) => {
-            let MessageRequest { team, again: Some(message), run, received } = &**request else { return refuse() };
+        Request::PersistentMessage(request) => {
+            let PersistentMessage { team, message, run, received } = &**request;
             // SAFETY: the header's contract.
-            restart(run, || unsafe { Received::fill(*received, Ok(None)).and_then(|()| team.start_message(message)) })
+            restart(run, || unsafe { Received::fill(received.0, Ok(None)).and_then(|()| team.start_message(message)) })
         }
         _ => refuse(),
     };

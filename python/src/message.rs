@@ -49,8 +49,10 @@ pub(crate) fn transfer(py: Python, team: &Team, ends: [End; 2], only_starts: boo
         return Ok(Request::new(py, team, started.map(Pending::Message), buffers).into_py_any(py)?);
     }
     // SAFETY: `buffers` holds the arrays until the message is over.
-    let begin =
-        || runtime.try_with(|engine| unsafe { engine.start_message(team.channel(), &message, Some(runtime.spins())) });
+    let begin = || {
+        runtime
+            .try_with(|engine| unsafe { engine.start_message(team.channel(), message.halves(), Some(runtime.spins())) })
+    };
     let arrived = match if bytes < wait::LONG_BYTES { begin() } else { wait::without_gil(py, begin) }? {
         Begun::Over(arrived) => arrived,
         Begun::Running(id) => finish(py, team, id)?,

@@ -174,6 +174,10 @@ impl Channel {
             }
             self.senders_done = self.senders_done.saturating_sub(1);
             self.executor.resume_at(self.queue.front().map_or(0, |next| next.done));
+            // Before a receiver copies its next long message, its own sends get a turn: their readers may be idle.
+            if self.is_pair && self.members.rank != 0 {
+                break;
+            }
         }
         self.send_ahead(devices)
     }

@@ -4,7 +4,7 @@
 //! in its notes when it started and ended. A sender reads one reader's times at its next long call, and counts from the
 //! later start to the later end, which leaves out the wait for a rank that came late.
 
-use super::Devices;
+use super::{Devices, Executor};
 use crate::notes::Notes;
 use crate::plan::{Plan, Run, Ways};
 use crate::way::{Chooser, Way};
@@ -18,6 +18,9 @@ const LONGEST_DELAY: u8 = 8;
 /// Reading a reader's times is a cache miss. Outside trials, calls below this size pay for one only now and then.
 const ALWAYS_SAMPLED: usize = 128 << 10;
 const SAMPLE_EVERY: u64 = 4;
+
+/// From this size on, copying a message costs a busy sender more than a call into the kernel costs its reader.
+const MIN_BUSY_PULL: usize = 64 << 10;
 
 /// A call that this rank sent in.
 struct Sample {
@@ -39,6 +42,15 @@ pub(super) struct Stopwatch {
     running: Option<(u64, Option<[usize; 2]>)>,
     /// The last call whose reader's times have not been seen yet.
     pending: Option<Sample>,
+    is_sender_busy: bool,
+}
+
+impl Executor {
+    /// Says whether this rank also receives while it sends in the calls to come. A call's own time does not show what
+    /// its copying takes from the others, so such a sender leaves the copying to its reader.
+    pub(crate) fn set_sender_busy(&mut self, is_busy: bool) {
+        self.stopwatch.is_sender_busy = is_busy;
+    }
 }
 
 fn chooser(plan: &Plan, [class, memory]: [usize; 2]) -> Option<&Cell<Chooser>> {
@@ -61,6 +73,9 @@ impl Stopwatch {
         let index;
         (self.way, index) = match &run.plan.ways {
             Ways::Forced(way) => (*way, None),
+            Ways::Measured(_) if self.is_sender_busy && run.plan.may_pull && run.bytes >= MIN_BUSY_PULL => {
+                (Way::Pull, None)
+            }
             Ways::Measured(choosers) => {
                 let class = (choosers.len() - 1).min((run.bytes / devices.min_pull).ilog2() as usize);
                 let memory = usize::from(run.buffers.iter().any(|&start| devices.lanes.is_mapped(start, 1)));

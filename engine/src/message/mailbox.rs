@@ -1,9 +1,9 @@
 //! Matching: the messages that wait for a receive, and the receives that wait for a message.
 //!
 //! Both are kept by peer, so a match costs the same however many other peers have something waiting. A peer is named by
-//! its index among the engine's.
+//! its index among the engine's, and holds the [`Receives`] that name it, so that matching one needs no look-up.
 
-use super::record::{Envelope, Offer};
+use super::record::{Context, Envelope, Offer};
 use super::{ANY, MessageId, Storage};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -27,61 +27,60 @@ pub(crate) enum Body {
 #[derive(Clone, Copy)]
 pub(crate) struct Posted {
     pub(crate) id: MessageId,
+    pub(crate) context: Context,
     pub(crate) tag: u32,
 }
 
+/// Receives and probes that wait, oldest first.
 #[derive(Default)]
-struct Queue {
-    held: VecDeque<Held>,
-    posted: VecDeque<Posted>,
+pub(crate) struct Receives(VecDeque<Posted>);
+
+impl Receives {
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    pub(crate) fn post(&mut self, posted: Posted) {
+        self.0.push_back(posted);
+    }
+
+    pub(crate) fn cancel(&mut self, id: MessageId) {
+        self.0.retain(|posted| posted.id != id);
+    }
+
+    /// The place and the name of the oldest one that a message matches.
+    #[inline(always)]
+    pub(crate) fn find(&self, envelope: Envelope) -> Option<(usize, MessageId)> {
+        let matches = |it: &Posted| it.context == envelope.context && (it.tag == envelope.tag || it.tag == ANY);
+        match self.0.front()? {
+            oldest if matches(oldest) => Some((0, oldest.id)),
+            _ => self.0.iter().position(matches).map(|at| (at, self.0[at].id)),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn remove(&mut self, at: usize) {
+        _ = if at == 0 { self.0.pop_front() } else { self.0.remove(at) };
+    }
 }
 
 /// One context's messages.
 #[derive(Default)]
 pub(crate) struct Mailbox {
-    queues: FxHashMap<usize, Queue>,
+    queues: FxHashMap<usize, VecDeque<Held>>,
     /// The peers that have messages here, in the order in which a receive from any rank serves them.
     senders: VecDeque<usize>,
     /// The receives from any rank.
-    from_any: VecDeque<Posted>,
+    pub(crate) from_any: Receives,
     /// The peers that this rank has sent to since it last flushed them.
     pub(crate) receivers: FxHashSet<usize>,
 }
 
 impl Mailbox {
-    /// Has a receive from a peer, or from any, wait.
-    #[inline]
-    pub(crate) fn post(&mut self, peer: Option<usize>, posted: Posted) {
-        self.posted(peer).push_back(posted);
-    }
-
-    pub(crate) fn cancel(&mut self, peer: Option<usize>, id: MessageId) {
-        self.posted(peer).retain(|posted| posted.id != id);
-    }
-
-    #[inline]
-    fn posted(&mut self, peer: Option<usize>) -> &mut VecDeque<Posted> {
-        peer.map_or(&mut self.from_any, |peer| &mut self.queues.entry(peer).or_default().posted)
-    }
-
-    /// Takes the oldest receive that a message matches.
-    #[inline]
-    pub(crate) fn take_posted(&mut self, peer: usize, tag: u32) -> Option<MessageId> {
-        let first = |list: &VecDeque<Posted>| {
-            let at = list.iter().position(|posted| posted.tag == tag || posted.tag == ANY)?;
-            Some((list[at].id.serial, at))
-        };
-        let wild = first(&self.from_any);
-        if let Some(queue) = self.queues.get_mut(&peer)
-            && let Some(named) = first(&queue.posted).filter(|&named| wild.is_none_or(|wild| named < wild))
-        {
-            return queue.posted.remove(named.1).map(|posted| posted.id);
-        }
-        self.from_any.remove(wild?.1).map(|posted| posted.id)
-    }
-
     pub(crate) fn hold(&mut self, peer: usize, message: Held) {
-        let held = &mut self.queues.entry(peer).or_default().held;
+        let held = self.queues.entry(peer).or_default();
         if held.is_empty() {
             self.senders.push_back(peer);
         }
@@ -91,14 +90,14 @@ impl Mailbox {
     /// Undoes the taking of a peer's oldest message.
     pub(crate) fn put_back(&mut self, peer: usize, message: Held) {
         self.hold(peer, message);
-        self.queues.entry(peer).or_default().held.rotate_right(1);
+        self.queues.entry(peer).or_default().rotate_right(1);
     }
 
     /// The sender and the place of the first message that a receive matches.
     #[inline]
     pub(crate) fn find(&self, peer: Option<usize>, tag: u32) -> Option<(usize, usize)> {
         let of = |peer: usize| {
-            let at = self.queues.get(&peer)?.held.iter().position(|held| held.envelope.tag == tag || tag == ANY)?;
+            let at = self.queues.get(&peer)?.iter().position(|held| held.envelope.tag == tag || tag == ANY)?;
             Some((peer, at))
         };
         match peer {
@@ -115,16 +114,16 @@ impl Mailbox {
 
     /// A peer's messages, oldest first.
     pub(crate) fn held(&self, peer: usize) -> impl Iterator<Item = &Held> {
-        self.queues.get(&peer).into_iter().flat_map(|queue| &queue.held)
+        self.queues.get(&peer).into_iter().flatten()
     }
 
     pub(crate) fn get(&mut self, (peer, at): (usize, usize)) -> Option<&mut Held> {
-        self.queues.get_mut(&peer)?.held.get_mut(at)
+        self.queues.get_mut(&peer)?.get_mut(at)
     }
 
     /// Takes the message at a place. If its sender was first in turn it is now last, so that none starves.
     pub(crate) fn take(&mut self, (peer, at): (usize, usize)) -> Held {
-        let held = &mut self.queues.get_mut(&peer).expect("the message was found").held;
+        let held = self.queues.get_mut(&peer).expect("the message was found");
         let message = held.remove(at).expect("the message was found");
         if self.senders.front() == Some(&peer) {
             self.senders.pop_front();

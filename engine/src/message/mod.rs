@@ -176,6 +176,14 @@ pub struct Message {
     pub receive: Option<Half>,
 }
 
+impl Message {
+    /// The send and the receive.
+    #[inline(always)]
+    pub fn halves(&self) -> [Option<&Half>; 2] {
+        [self.send.as_ref(), self.receive.as_ref()]
+    }
+}
+
 /// A message that has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Arrived {

@@ -41,14 +41,19 @@ impl Stream {
         bytes: usize,
         fill: impl Fn(*mut u8),
     ) -> Result<bool> {
-        let write = |room: *mut u8| {
-            fill(room.wrapping_add(ENVELOPE_BYTES));
+        #[inline(always)]
+        fn write(room: *mut u8, envelope: Envelope, fill: &impl Fn(*mut u8)) {
+            (*fill)(room.wrapping_add(ENVELOPE_BYTES));
             // SAFETY: every stream gives aligned room for an envelope and the body.
             unsafe { room.cast::<Envelope>().write(envelope) };
-        };
+        }
         match self {
-            Self::Near { sender: Some(sender), .. } => Ok(sender.send(ENVELOPE_BYTES + bytes, write)),
-            _ => self.write_otherwise(devices, ENVELOPE_BYTES + bytes, &write),
+            Self::Near { sender: Some(sender), .. } => Ok(sender.send(
+                ENVELOPE_BYTES + bytes,
+                #[inline(always)]
+                |room| write(room, envelope, &fill),
+            )),
+            _ => self.write_otherwise(devices, ENVELOPE_BYTES + bytes, &|room| write(room, envelope, &fill)),
         }
     }
 

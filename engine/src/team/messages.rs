@@ -35,16 +35,50 @@ impl Team {
 
     /// # Safety
     /// As for [`Team::start_message`].
-    #[inline(never)]
+    #[inline(always)]
     unsafe fn begin_message(&self, message: &Message, spins: Option<u32>) -> Result<Begun> {
-        // SAFETY: the caller's promise.
-        self.shared.try_with(|engine| unsafe { engine.start_message(self.channel, message, spins) })
+        /// Most callers know which halves they have, and so reach a copy of this that has no tests for the other.
+        #[inline(always)]
+        unsafe fn begin(team: &Team, halves: [Option<&Half>; 2], spins: Option<u32>) -> Result<Begun> {
+            team.shared.try_with(
+                #[inline(always)]
+                // SAFETY: the caller's promise, here and below.
+                |engine| unsafe { engine.start_message(team.channel, halves, spins) },
+            )
+        }
+        #[inline(never)]
+        unsafe fn send(team: &Team, half: &Half) -> Result<Begun> {
+            // SAFETY: as above.
+            unsafe { begin(team, [Some(half), None], None) }
+        }
+        #[inline(never)]
+        unsafe fn receive(team: &Team, half: &Half, spins: Option<u32>) -> Result<Begun> {
+            // SAFETY: as above.
+            unsafe { begin(team, [None, Some(half)], spins) }
+        }
+        #[inline(never)]
+        unsafe fn any(team: &Team, message: &Message, spins: Option<u32>) -> Result<Begun> {
+            // SAFETY: as above.
+            unsafe { begin(team, message.halves(), spins) }
+        }
+        // SAFETY: as above.
+        unsafe {
+            match message.halves() {
+                [Some(half), None] => send(self, half),
+                [None, Some(half)] => receive(self, half, spins),
+                _ => any(self, message, spins),
+            }
+        }
     }
 
     /// Waits until a message is over, and takes its outcome.
     #[inline(never)]
     pub fn wait_message(&self, id: MessageId) -> Outcome {
-        self.runtime().wait_for(&[(self.channel, Pending::Message(id))], |engine| engine.take_outcome(id))
+        self.runtime().wait_for(
+            &[(self.channel, Pending::Message(id))],
+            #[inline(always)]
+            |engine| engine.take_outcome(id),
+        )
     }
 
     /// Takes a message's outcome if it is over, after advancing this rank's calls once if it was not.

@@ -72,6 +72,7 @@ impl Directory {
     }
 
     /// A rank's table of the lanes that carry messages.
+    #[inline]
     pub(super) fn pairs(&self, rank: usize) -> View {
         View::new(self.rings(rank).wrapping_add(MAX_RINGS * MAX_RING_BYTES))
     }

@@ -48,6 +48,7 @@ const RECYCLING_TRIES: usize = 2;
 struct View(NonNull<u8>);
 
 impl View {
+    #[inline(always)]
     fn new(start: *mut u8) -> Self {
         Self(NonNull::new(start).expect("nothing is mapped at zero"))
     }

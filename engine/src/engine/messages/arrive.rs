@@ -24,9 +24,10 @@ impl Engine {
     fn try_read_from(&mut self, index: usize) -> Result<bool> {
         let (mut moved, was_awaited) = (false, self.messages.posted > 0);
         for _ in 0..RECORDS_PER_TURN {
+            // What follows the last record that is awaited is better left in its lane, for a receive to take from there.
+            let has_all = was_awaited && self.messages.posted == 0 && !self.awaits_records();
             let peer = &mut self.messages.peers[index];
-            // What follows the last posted receive's message is better left in its lane, for the next to take from there.
-            if peer.loss.is_some() || was_awaited && self.messages.posted == 0 {
+            if peer.loss.is_some() || has_all {
                 break;
             }
             let Some((record, length)) = peer.stream.peek(&mut self.devices)? else { return Ok(moved) };
@@ -78,15 +79,10 @@ impl Engine {
     #[inline(always)]
     fn match_posted(&mut self, peer: usize, envelope: Envelope, bytes: usize) -> Option<usize> {
         loop {
-            let messages = &mut self.messages;
-            let MessageId { index, .. } =
-                messages.mailboxes.get_mut(&envelope.context)?.take_posted(peer, envelope.tag)?;
-            let operation = &mut messages.operations[index];
-            let (role, named) = (operation.role, operation.peer.replace(peer));
-            operation.state = State::Done;
-            *messages.posted_for(named) -= 1;
-            messages.posted -= 1;
-            if role == Role::Receive {
+            let index = self.messages.take_posted(peer, envelope)?;
+            let operation = &mut self.messages.operations[index];
+            (operation.peer, operation.state) = (Some(peer), State::Done);
+            if operation.role == Role::Receive {
                 return Some(index);
             }
             let arrived = self.arrived(index, peer, envelope, bytes);

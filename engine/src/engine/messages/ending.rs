@@ -31,7 +31,8 @@ impl Engine {
 
     #[cold]
     fn forget(&mut self, number: usize) {
-        let Operation { owner, team, context, .. } = self.messages.operations.remove(number);
+        let Operation { owner, team, context, .. } = self.messages.operations[number];
+        self.messages.operations.remove(number);
         if owner == Owner::Team && self.is_team_of(team, context) {
             self.channels[team.0].flushes -= 1;
         }
@@ -93,11 +94,15 @@ impl Engine {
     /// How a message ended, if it has. That is told once: from then on it has ended well, with nothing received.
     #[inline(always)]
     pub fn take_outcome(&mut self, id: MessageId) -> Option<Outcome> {
-        self.is_message_over(id).then(|| {
-            let (outcome, partner) = self.take_half(id);
-            match partner.map(|partner| self.take_half(partner).0) {
-                Some(Err(error)) if outcome.is_ok() => Err(error),
-                _ => outcome,
+        if !self.is_message_over(id) {
+            return None;
+        }
+        let (outcome, partner) = self.take_half(id);
+        Some(match partner {
+            None => outcome,
+            Some(partner) => {
+                let sent = self.take_half(partner).0;
+                outcome.and_then(|arrived| sent.map(|_| arrived))
             }
         })
     }
@@ -105,9 +110,10 @@ impl Engine {
     #[inline(always)]
     fn take_half(&mut self, id: MessageId) -> (Outcome, Option<MessageId>) {
         let operations = &mut self.messages.operations;
-        let Some(operation) = operations.get_mut(id.index).filter(|it| it.serial == id.serial) else {
+        if operations.get(id).is_none() {
             return (Ok(None), None);
-        };
+        }
+        let operation = &mut operations[id.index];
         let taken = (operation.outcome.take().unwrap_or(Ok(None)), operation.partner.take());
         operation.owner = Owner::Nobody;
         if operation.state == State::Done {
@@ -131,8 +137,8 @@ impl Engine {
         let Operation { serial, state, context, peer, .. } = messages.operations[number];
         match (state, peer) {
             (State::Posted, _) => {
-                messages.mailbox(context).cancel(peer, MessageId { index: number, serial });
-                *messages.posted_for(peer) -= 1;
+                messages.receives(context, peer).cancel(MessageId { index: number, serial });
+                messages.posted_for_any -= usize::from(peer.is_none());
                 messages.posted -= 1;
             }
             (State::Queued, Some(peer)) => {

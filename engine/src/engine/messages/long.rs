@@ -3,7 +3,7 @@
 //! Each directed pair has its own channel. The receiver starts its calls there in the order in which it grants, and
 //! the sender in the order in which the grants arrive. So both make the same calls, and none waits for the program.
 
-use super::{Role, State};
+use super::{Messages, Role, State};
 use crate::Result;
 use crate::call::{Call, Memory};
 use crate::engine::{CallId, ChannelId, Engine, Purpose, mix};
@@ -153,6 +153,10 @@ impl Engine {
     }
 
     fn transfer(&mut self, number: usize, peer: usize, channel: ChannelId, arrived: Option<Arrived>, is_last: bool) {
+        let is_receiving = |messages: &Messages| {
+            messages.posted > 0 || messages.polling.listed.iter().any(|&it| messages.peers[it].transfers[1].is_busy())
+        };
+        self.channels[channel.0].executor.set_sender_busy(is_receiving(&self.messages));
         let operation = &mut self.messages.operations[number];
         operation.state = State::Moving;
         let (half, side) = (operation.half.clone(), operation.role as usize);

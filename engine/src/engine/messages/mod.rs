@@ -12,6 +12,7 @@ mod arrive;
 mod closing;
 mod ending;
 mod long;
+mod operation;
 mod poll;
 mod receive;
 mod recording;
@@ -20,15 +21,16 @@ mod sparse;
 
 use super::{ChannelId, Engine};
 use crate::call::Memory;
-use crate::message::mailbox::Mailbox;
+use crate::message::mailbox::{Mailbox, Receives};
 use crate::message::record::{Context, Encoded, Kind, MAX_CONTROL_BYTES};
 use crate::message::stream::Stream;
-use crate::message::{ANY, Arrived, Half, MAX_TAG, Message, MessageId, Outcome, Storage};
+use crate::message::{ANY, Arrived, Half, MAX_TAG, MessageId};
 use crate::{Error, Result};
 use allhands_transport::WorldRank;
 use allhands_transport::link::{self, STREAM_CHANNEL};
+use operation::Operations;
+pub(super) use operation::{Operation, Owner, Role, State};
 use rustc_hash::{FxHashMap, FxHashSet};
-use slab::Slab;
 use std::collections::VecDeque;
 use std::time::Instant;
 
@@ -51,9 +53,9 @@ pub(super) struct Peer {
     eager_limit: usize,
     credit: usize,
     owed: usize,
-    /// How many of its messages wait here, and how many receives wait for it by name.
+    /// How many of its messages wait here, and the receives that wait for it by name.
     held: usize,
-    posted: usize,
+    posted: Receives,
     /// A context whose mailbox is known to list it among its receivers.
     last_context: Context,
     /// The long messages to it and from it.
@@ -71,64 +73,13 @@ enum Outgoing {
     Control(Encoded),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
-    Send,
-    Receive,
-    Probe,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
-    /// In its peer's outbox.
-    Queued,
-    Leaving,
-    Offered,
-    /// In a mailbox.
-    Posted,
-    /// Its data is a call of the pair's channel.
-    Moving,
-    Done,
-}
-
-/// Who wants to know how an operation ends.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Owner {
-    Caller,
-    /// Its team's last call waits for it.
-    Team,
-    Nobody,
-}
-
-/// A send, a receive or a probe.
-pub(super) struct Operation {
-    serial: u64,
-    pub(super) role: Role,
-    pub(super) state: State,
-    pub(super) owner: Owner,
-    pub(super) half: Half,
-    /// It outlives its team only if nobody owns it.
-    pub(super) team: ChannelId,
-    pub(super) context: Context,
-    /// None for any rank, until one matches.
-    pub(super) peer: Option<usize>,
-    /// An offer that was given up has its outcome before it is done.
-    outcome: Option<Outcome>,
-    /// The memory of `half`, if it is the library's.
-    storage: Option<Storage>,
-    /// The send that was started with this receive.
-    pub(super) partner: Option<MessageId>,
-    /// When it began, if there is a report or a trace.
-    start: Option<Instant>,
-}
-
 /// One rank's messages.
 #[derive(Default)]
 pub(super) struct Messages {
     pub(super) peers: Vec<Peer>,
-    indices: FxHashMap<WorldRank, usize>,
-    pub(super) operations: Slab<Operation>,
-    next_serial: u64,
+    /// By world rank, one more than a peer's index, or zero. Its pages cost nothing until they are used.
+    indices: Vec<u32>,
+    pub(super) operations: Operations,
     /// How many operations their callers may still wait for, and how many receives are posted: all, and from any rank.
     pub(super) open: usize,
     posted: usize,
@@ -144,7 +95,7 @@ pub(super) struct Messages {
     pub(super) failure: Option<Error>,
 }
 
-/// How far a [`Message`] got when it was started.
+/// How far a message got when it was started.
 pub enum Begun {
     /// It is over.
     Over(Option<Arrived>),
@@ -158,13 +109,18 @@ impl Engine {
     /// # Safety
     /// Its buffers stay valid, and nothing else writes them or reads what is received, until it is over.
     #[inline(always)]
-    pub unsafe fn start_message(&mut self, team: ChannelId, message: &Message, spins: Option<u32>) -> Result<Begun> {
+    pub unsafe fn start_message(
+        &mut self,
+        team: ChannelId,
+        [send, receive]: [Option<&Half>; 2],
+        spins: Option<u32>,
+    ) -> Result<Begun> {
         let context = self.context(team, Kind::Plain);
-        let from = match &message.receive {
-            Some(half) => Some((half, self.check_receive(team, half, message.send.as_ref())?)),
+        let from = match receive {
+            Some(half) => Some((half, self.check_receive(team, half, send)?)),
             None => None,
         };
-        let sending = match &message.send {
+        let sending = match send {
             Some(half) if half.tag > MAX_TAG => return Err(bad_tag("send", half.tag)),
             // SAFETY: the caller's promise.
             Some(half) => unsafe { self.send_in(team, context, half) }?,
@@ -179,7 +135,9 @@ impl Engine {
         }
         // SAFETY: the caller's promise.
         let id = unsafe { self.post(Role::Receive, team, context, peer, half) };
-        self.messages.operations[id.index].partner = sending;
+        if sending.is_some() {
+            self.messages.operations[id.index].partner = sending;
+        }
         Ok(Begun::Running(id))
     }
 
@@ -245,9 +203,9 @@ impl Engine {
     /// A rank's index among the peers.
     #[inline(always)]
     pub(super) fn peer(&mut self, rank: WorldRank) -> Result<usize> {
-        match self.messages.indices.get(&rank) {
-            Some(&index) => Ok(index),
-            None => self.add_peer(rank),
+        match self.messages.indices.get(rank.0 as usize) {
+            Some(&number @ 1..) => Ok(number as usize - 1),
+            _ => self.add_peer(rank),
         }
     }
 
@@ -263,9 +221,12 @@ impl Engine {
                 Stream::Far { edge: link.edge(STREAM_CHANNEL, rank)?, lane_bytes, sent: 0, read: 0 }
             }
         };
+        if self.messages.indices.is_empty() {
+            self.messages.indices = vec![0; self.world_size() as usize];
+        }
         let (messages, eager_limit) = (&mut self.messages, stream.longest_body(&self.devices));
         debug_assert!(eager_limit >= MAX_CONTROL_BYTES);
-        messages.indices.insert(rank, messages.peers.len());
+        messages.indices[rank.0 as usize] = messages.peers.len() as u32 + 1;
         messages.peers.push(Peer {
             rank,
             stream,
@@ -275,7 +236,7 @@ impl Engine {
             credit: WINDOW_MESSAGES * (eager_limit + MESSAGE_CHARGE),
             owed: 0,
             held: 0,
-            posted: 0,
+            posted: Receives::default(),
             last_context: Context::default(),
             transfers: Default::default(),
             loss: messages.failure.clone(),
@@ -295,21 +256,19 @@ impl Engine {
         peer: Option<usize>,
         half: &Half,
     ) -> MessageId {
-        let (start, messages) = (self.recorder.is_some().then(Instant::now), &mut self.messages);
-        let (serial, state, owner, half) = (messages.next_serial, State::Done, Owner::Caller, half.clone());
-        let (outcome, storage, partner) = (None, None, None);
-        let operation =
-            Operation { serial, role, state, owner, half, team, context, peer, outcome, storage, partner, start };
-        messages.next_serial += 1;
-        messages.open += 1;
-        MessageId { index: messages.operations.insert(operation), serial }
+        let id = self.messages.operations.add(role, team, context, peer, half);
+        if self.recorder.is_some() {
+            self.messages.operations[id.index].start = Some(Instant::now());
+        }
+        self.messages.open += 1;
+        id
     }
 }
 
 impl Messages {
     #[inline(always)]
     pub(super) fn get(&self, id: MessageId) -> Option<&Operation> {
-        self.operations.get(id.index).filter(|operation| operation.serial == id.serial)
+        self.operations.get(id)
     }
 
     /// An operation that its caller is still waiting for.
@@ -321,13 +280,6 @@ impl Messages {
     #[inline(always)]
     fn mailbox(&mut self, context: Context) -> &mut Mailbox {
         self.mailboxes.entry(context).or_default()
-    }
-}
-
-impl Operation {
-    #[inline(always)]
-    pub(super) fn is_running(&self) -> bool {
-        self.outcome.is_none() && self.owner == Owner::Caller
     }
 }
 

@@ -8,15 +8,18 @@ use allhands_transport::shm::pair::Bell;
 /// The bell is tidied after this many polls, if it has more than this many bits set.
 const POLLS_PER_TIDYING: u32 = 256;
 const UNTIDY_BITS: u32 = 2;
+/// A rank that always finds records looks at a lane without a bit once in this many polls.
+const POLLS_PER_LOOK: u32 = 32;
 
 #[derive(Default)]
 pub(super) struct Polling {
     /// By its index in the node, the peer that each mate is once it has sent something. Those peers are also listed.
     mates: Vec<Option<usize>>,
     near: Vec<usize>,
+    next_near: usize,
     polls: u32,
     /// The peers with records, sends or transfers that wait.
-    listed: Vec<usize>,
+    pub(super) listed: Vec<usize>,
     /// The peers without a bell whose streams were not read to their ends.
     unread: Vec<usize>,
     /// Whether the operation that was last asked about is one that a node mate can end.
@@ -87,12 +90,17 @@ impl Engine {
         }
         let polling = &mut self.messages.polling;
         polling.polls = polling.polls.wrapping_add(1);
-        // One more lane each time, in case its bit was cleared just as its writer found it set.
-        let next = (polling.polls as usize).checked_rem(polling.near.len()).map(|at| polling.near[at]);
-        if polling.polls.is_multiple_of(POLLS_PER_TIDYING) {
+        let polls = polling.polls;
+        // One more lane, in case its bit was cleared just as its writer found it set. A look at a lane that has just
+        // been emptied would take the next slot from its writer, so a busy rank looks less often.
+        if (!moved || polls.is_multiple_of(POLLS_PER_LOOK)) && !polling.near.is_empty() {
+            polling.next_near = if polling.next_near + 1 < polling.near.len() { polling.next_near + 1 } else { 0 };
+            let peer = polling.near[polling.next_near];
+            moved |= self.messages.peers[peer].has_piece() && self.read_from(peer);
+        }
+        if polls.is_multiple_of(POLLS_PER_TIDYING) {
             self.tidy_bell();
         }
-        moved |= next.is_some_and(|peer| self.messages.peers[peer].has_piece() && self.read_from(peer));
         moved | (self.messages.active.has_work() && self.run_handlers())
     }
 
@@ -136,7 +144,7 @@ impl Engine {
             let is_idle = |mate: &usize| {
                 let known = self.messages.polling.mates.get(*mate).copied().flatten();
                 let peer = known.map(|peer| &mut self.messages.peers[peer]);
-                peer.is_some_and(|peer| !std::mem::take(&mut peer.is_active) && peer.posted == 0)
+                peer.is_some_and(|peer| !std::mem::take(&mut peer.is_active) && peer.posted.len() == 0)
             };
             match bits(word, bell.word(word)).filter(is_idle).fold(0, |idle, mate| idle | 1 << (mate % 64)) {
                 0 => {}

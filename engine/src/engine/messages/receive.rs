@@ -1,8 +1,8 @@
 //! Receiving and probing: taking a message that has arrived, or else waiting in the mailbox for one.
 
-use super::{MESSAGE_CHARGE, Role, State, Stream, WINDOW_MESSAGES};
+use super::{MESSAGE_CHARGE, Operation, Role, State, Stream, WINDOW_MESSAGES};
 use crate::engine::{ChannelId, Engine};
-use crate::message::mailbox::{Body, Held, Posted};
+use crate::message::mailbox::{Body, Held, Mailbox, Posted, Receives};
 use crate::message::record::{Context, Control, ENVELOPE_BYTES, Envelope, Kind};
 use crate::message::{ANY, Arrived, Half, MessageId};
 use crate::{Error, ErrorKind, Result};
@@ -23,7 +23,7 @@ impl Engine {
     ) -> Option<Arrived> {
         let peer = &mut self.messages.peers[index];
         let Stream::Near { sender, receiver: Some(receiver), .. } = &mut peer.stream else { return None };
-        if peer.held + peer.posted + self.messages.posted_for_any + peer.outbox.len() > 0
+        if peer.held + peer.posted.len() + self.messages.posted_for_any + peer.outbox.len() > 0
             || peer.loss.is_some()
             || self.recorder.is_some()
         {
@@ -65,7 +65,7 @@ impl Engine {
     ///
     /// # Safety
     /// A receive's room stays valid and untouched until it is over.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) unsafe fn post(
         &mut self,
         role: Role,
@@ -75,32 +75,43 @@ impl Engine {
         half: &Half,
     ) -> MessageId {
         let id = self.add_operation(role, team, context, peer, half);
+        let messages = &self.messages;
+        let must_wait = peer.is_some_and(|peer| messages.peers[peer].held == 0 && messages.peers[peer].loss.is_none());
+        if must_wait || !self.end_at_once(id.index) {
+            let messages = &mut self.messages;
+            messages.receives(context, peer).post(Posted { id, context, tag: half.tag });
+            messages.operations[id.index].state = State::Posted;
+            messages.posted_for_any += usize::from(peer.is_none());
+            messages.posted += 1;
+        }
+        id
+    }
+
+    /// Gives a new receive or probe a message that is here, or fails it if none can come. Says whether it did either.
+    #[inline(never)]
+    fn end_at_once(&mut self, number: usize) -> bool {
         let messages = &mut self.messages;
+        let Operation { role, context, peer, half: Half { tag, .. }, .. } = messages.operations[number];
         let loss = peer.map_or(&messages.failure, |peer| &messages.peers[peer].loss);
         let mailbox = messages.mailboxes.entry(context).or_default();
-        match (mailbox.find(peer, half.tag), loss) {
+        match (mailbox.find(peer, tag), loss) {
             (Some(place), _) if role == Role::Probe => {
                 let &mut Held { envelope, bytes, .. } = mailbox.get(place).expect("it was just found");
-                let arrived = self.arrived(id.index, place.0, envelope, bytes);
-                self.complete(id.index, Ok(Some(arrived)));
+                let arrived = self.arrived(number, place.0, envelope, bytes);
+                self.complete(number, Ok(Some(arrived)));
             }
             (Some(place), _) => {
                 let held = mailbox.take(place);
                 messages.peers[place.0].held -= 1;
-                self.accept_held(id.index, place.0, held);
+                self.accept_held(number, place.0, held);
             }
             (None, Some(loss)) => {
                 let loss = loss.clone();
-                self.fail_operation(id.index, loss);
+                self.fail_operation(number, loss);
             }
-            (None, None) => {
-                mailbox.post(peer, Posted { id, tag: half.tag });
-                messages.operations[id.index].state = State::Posted;
-                *messages.posted_for(peer) += 1;
-                messages.posted += 1;
-            }
+            (None, None) => return false,
         }
-        id
+        true
     }
 
     /// Starts to wait for a message without receiving it.
@@ -190,9 +201,32 @@ impl Engine {
 }
 
 impl super::Messages {
-    /// The count of the receives that are posted for a peer, or for any.
+    /// The receives that wait for a peer, or for any rank in a context.
     #[inline(always)]
-    pub(super) fn posted_for(&mut self, peer: Option<usize>) -> &mut usize {
-        peer.map_or(&mut self.posted_for_any, |peer| &mut self.peers[peer].posted)
+    pub(super) fn receives(&mut self, context: Context, peer: Option<usize>) -> &mut Receives {
+        match peer {
+            Some(peer) => &mut self.peers[peer].posted,
+            None => &mut self.mailbox(context).from_any,
+        }
+    }
+
+    /// Takes the oldest receive or probe that a peer's message matches, and returns its number.
+    #[inline(always)]
+    pub(super) fn take_posted(&mut self, peer: usize, envelope: Envelope) -> Option<usize> {
+        let named = self.peers[peer].posted.find(envelope);
+        if self.posted_for_any > 0
+            && let Some(Mailbox { from_any, .. }) = self.mailboxes.get_mut(&envelope.context)
+            && let Some((at, id)) = from_any.find(envelope)
+            && named.is_none_or(|(_, named)| id.serial < named.serial)
+        {
+            from_any.remove(at);
+            self.posted_for_any -= 1;
+            self.posted -= 1;
+            return Some(id.index);
+        }
+        let (at, id) = named?;
+        self.peers[peer].posted.remove(at);
+        self.posted -= 1;
+        Some(id.index)
     }
 }

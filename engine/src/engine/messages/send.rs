@@ -24,7 +24,13 @@ impl Engine {
         if is_clear && self.recorder.is_none() && bytes <= peer.eager_limit && bytes + MESSAGE_CHARGE <= peer.credit {
             let envelope = Envelope::new(context, half.tag, half.element);
             // SAFETY: the caller's promise, and the room is as long.
-            if peer.stream.write(&mut self.devices, envelope, bytes, |into| unsafe { half.read(0, into, bytes) })? {
+            if peer.stream.write(
+                &mut self.devices,
+                envelope,
+                bytes,
+                #[inline(always)]
+                |into| unsafe { half.read(0, into, bytes) },
+            )? {
                 peer.credit -= bytes + MESSAGE_CHARGE;
                 return match peer.stream.has_left(&mut self.devices)? && !matches!(peer.stream, super::Stream::Own(_)) {
                     true => Ok(None),

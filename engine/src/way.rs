@@ -3,13 +3,17 @@
 //! No one way wins everywhere: it depends on the processor, on the size and on where the ranks run at the moment. The
 //! sender chooses and says so in each piece's slot, so ranks need not agree, and no bit of a result depends on it.
 
+use allhands_transport::shm::ring::{MAX_RING_BYTES, ROTATED_RINGS};
+
 /// How a long message gets to a node mate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Way {
     /// The sender copies it into a ring, and the receiver copies it out.
     #[default]
     Ring,
-    /// The same, but the sender's stores bypass its caches.
+    /// The same through several rings in turn, so that the sender does not have to take each line from the receiver.
+    Rotating,
+    /// The same through one ring, but the sender's stores bypass its caches.
     Streaming,
     /// The receiver reads the sender's buffer: in place if the library allocated it, and else through the kernel.
     Pull,
@@ -19,8 +23,13 @@ pub enum Way {
 
 impl Way {
     /// Every way, with its name in `ALLHANDS_COPY`.
-    pub const ALL: [(&'static str, Self); 4] =
-        [("ring", Self::Ring), ("streaming", Self::Streaming), ("pull", Self::Pull), ("split", Self::Split)];
+    pub const ALL: [(&'static str, Self); 5] = [
+        ("ring", Self::Ring),
+        ("rotating", Self::Rotating),
+        ("streaming", Self::Streaming),
+        ("pull", Self::Pull),
+        ("split", Self::Split),
+    ];
 
     /// Whether the message stays in the sender's buffer.
     #[inline(always)]
@@ -42,6 +51,8 @@ const CLOSE: f32 = 1.5;
 const CHANGE_INTERVAL: u16 = 6;
 /// The calls of a trial. The first finds the caches as another way left them.
 const TRIAL_CALLS: u8 = 2;
+/// A way that has to warm up rests for this many times as many calls, at the least.
+const REST_PER_WARM_UP: u16 = 8;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Record {
@@ -86,13 +97,24 @@ impl Chooser {
     pub fn choose(&self) -> Way {
         let owed = |way: &Way| self.records[*way as usize].owed;
         // A trial that has begun comes first.
-        let is_waiting = |way: &Way| owed(way) == TRIAL_CALLS && self.records[*way as usize].idle > 0;
+        let is_waiting = |way: &Way| owed(way) >= TRIAL_CALLS && self.records[*way as usize].idle > 0;
         self.candidates().filter(|way| owed(way) > 0).min_by_key(is_waiting).unwrap_or(self.winner)
     }
 
     /// Whether the next call is a trial.
     pub fn is_trying(&self) -> bool {
         self.candidates().any(|way| self.records[way as usize].owed > 0)
+    }
+
+    /// How many more calls a way's trial needs. The first lap through lines that have been idle says little of the next:
+    /// it is slower for rotation, and faster for a ring that rotation has just reached.
+    fn warm_up(&self, way: Way, bytes: usize) -> u8 {
+        let lap = match (way, self.winner) {
+            (Way::Rotating, _) => ROTATED_RINGS * MAX_RING_BYTES,
+            (Way::Ring, Way::Rotating) => MAX_RING_BYTES,
+            _ => 0,
+        };
+        (lap / bytes).min(128) as u8
     }
 
     /// Takes the time of a call that went `way`.
@@ -102,8 +124,11 @@ impl Chooser {
         let previous = std::mem::replace(&mut self.latest, sample);
         let filtered = sample.min(previous);
         self.records.iter_mut().for_each(|record| record.idle = record.idle.saturating_add(1));
-        let record = &mut self.records[way as usize];
+        let (warm_up, record) = (self.warm_up(way, bytes), &mut self.records[way as usize]);
         let (was_idle, was_on_trial) = (std::mem::take(&mut record.idle) > 1, record.owed > 0);
+        if was_idle && record.owed == TRIAL_CALLS {
+            record.owed += warm_up;
+        }
         record.owed = record.owed.saturating_sub(1);
         if !was_idle && !was_on_trial {
             self.spread += ((sample - previous).abs() / sample.max(previous) - self.spread) / 8.0;
@@ -125,12 +150,13 @@ impl Chooser {
         let has_changed =
             best.max(self.settled) / best.min(self.settled) > 1.0 + CHANGE.max(CHANGE_IN_SPREADS * self.spread);
         for loser in self.candidates().filter(|&it| it != self.winner) {
+            let rest = REST_PER_WARM_UP * u16::from(self.warm_up(loser, bytes));
             let record = &mut self.records[loser as usize];
             // The worse a way was, the more rarely it is retried.
             let interval = f32::from(TRIAL_CALLS) * (record.cost / best - 1.0) / RETRY_BUDGET;
             let is_due = f32::from(record.idle) >= interval.clamp(RETRY_INTERVAL[0], RETRY_INTERVAL[1]);
             let is_doubtful = has_changed || !record.is_confirmed && record.cost < best * CLOSE;
-            if record.owed == 0 && (is_due || is_doubtful && record.idle >= CHANGE_INTERVAL) {
+            if record.owed == 0 && record.idle >= rest && (is_due || is_doubtful && record.idle >= CHANGE_INTERVAL) {
                 (record.owed, record.is_confirmed) = (TRIAL_CALLS, true);
             }
         }

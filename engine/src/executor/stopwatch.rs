@@ -19,8 +19,10 @@ const LONGEST_DELAY: u8 = 8;
 const ALWAYS_SAMPLED: usize = 128 << 10;
 const SAMPLE_EVERY: u64 = 4;
 
-/// From this size on, copying a message costs a busy sender more than a call into the kernel costs its reader.
-const MIN_BUSY_PULL: usize = 64 << 10;
+/// The cases that have a chooser each.
+const PLAIN: usize = 0;
+const BUSY: usize = 1;
+const MAPPED: usize = 2;
 
 /// A call that this rank sent in.
 struct Sample {
@@ -46,15 +48,15 @@ pub(super) struct Stopwatch {
 }
 
 impl Executor {
-    /// Says whether this rank also receives while it sends in the calls to come. A call's own time does not show what
-    /// its copying takes from the others, so such a sender leaves the copying to its reader.
+    /// Says whether this rank receives on other channels while it sends in the calls to come. Their own times would not
+    /// show what [`Way::Split`] takes from those.
     pub(crate) fn set_sender_busy(&mut self, is_busy: bool) {
         self.stopwatch.is_sender_busy = is_busy;
     }
 }
 
-fn chooser(plan: &Plan, [class, memory]: [usize; 2]) -> Option<&Cell<Chooser>> {
-    if let Ways::Measured(choosers) = &plan.ways { Some(&choosers.get(class)?[memory]) } else { None }
+fn chooser(plan: &Plan, [class, case]: [usize; 2]) -> Option<&Cell<Chooser>> {
+    if let Ways::Measured(choosers) = &plan.ways { Some(&choosers.get(class)?[case]) } else { None }
 }
 
 impl Stopwatch {
@@ -73,16 +75,20 @@ impl Stopwatch {
         let index;
         (self.way, index) = match &run.plan.ways {
             Ways::Forced(way) => (*way, None),
-            Ways::Measured(_) if self.is_sender_busy && run.plan.may_pull && run.bytes >= MIN_BUSY_PULL => {
-                (Way::Pull, None)
-            }
             Ways::Measured(choosers) => {
                 let class = (choosers.len() - 1).min((run.bytes / devices.min_pull).ilog2() as usize);
-                let memory = usize::from(run.buffers.iter().any(|&start| devices.lanes.is_mapped(start, 1)));
-                let chooser = choosers[class][memory].get();
+                let is_mapped = run.buffers.iter().any(|&start| devices.lanes.is_mapped(start, 1));
+                let case = if is_mapped {
+                    MAPPED
+                } else if self.is_sender_busy {
+                    BUSY
+                } else {
+                    PLAIN
+                };
+                let chooser = choosers[class][case].get();
                 let is_sampled =
                     chooser.is_trying() || run.bytes >= ALWAYS_SAMPLED || (run.hash >> 32).is_multiple_of(SAMPLE_EVERY);
-                (chooser.choose(), is_sampled.then_some([class, memory]))
+                (chooser.choose(), is_sampled.then_some([class, case]))
             }
         };
         devices.ways_used[self.way as usize] += u64::from(run.plan.lowered.last_reader.is_some());
@@ -109,11 +115,8 @@ impl Stopwatch {
             && let Some(cell) = chooser(&sample.plan, sample.chooser)
         {
             let mut chooser = cell.get();
-            chooser.learn(
-                sample.way,
-                end.max(sample.times[1]).saturating_sub(start.max(sample.times[0])),
-                sample.bytes,
-            );
+            let nanoseconds = end.max(sample.times[1]).saturating_sub(start.max(sample.times[0]));
+            chooser.learn(sample.way, nanoseconds, sample.bytes);
             cell.set(chooser);
         } else if sample.delay < LONGEST_DELAY {
             return;

@@ -30,6 +30,9 @@ impl Step<'_> {
             }
             Target::Near(message) => {
                 let label = piece.label(self.run, message);
+                if !SHORT && self.frame.way == Way::Rotating {
+                    self.devices.lanes.rotate(&mut self.ports.lane)?;
+                }
                 let Some(room) = self.devices.lanes.reserve(&mut self.ports.lane, &label)? else {
                     if SHORT && piece.spins > 0 {
                         self.devices.lanes.pause_for_readers();

@@ -145,8 +145,9 @@ impl Lowered {
 #[derive(Debug)]
 pub(crate) enum Ways {
     Forced(Way),
-    /// For each size class that the plan serves, a chooser for the caller's own buffers and one for the library's.
-    Measured(Box<[[Cell<Chooser>; 2]]>),
+    /// For each size class that the plan serves, choosers for the caller's own buffers, for those of a sender that is
+    /// busy elsewhere too, and for the library's.
+    Measured(Box<[[Cell<Chooser>; 3]]>),
 }
 
 /// All that a call needs but its counts, addresses and user's operator.

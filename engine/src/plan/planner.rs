@@ -211,15 +211,15 @@ impl Planner {
 fn ways(choice: &Choice, lowered: &Lowered, known: Option<usize>, may_pull: bool, config: &Config) -> Ways {
     let classes = known.map_or(MEASURED_CLASSES, |bytes| usize::from(size_class(bytes) >= config.min_pull));
     let wish = choice.is_pull_wished.then_some(choice.pull);
-    // For the caller's own buffers, and for the library's.
+    // For the caller's own buffers, for those of a sender that is busy elsewhere too, and for the library's.
     let last = match (config.copy, wish) {
         (Some(way), _) => return Ways::Forced(way),
         (None, Some(true)) => return Ways::Forced(Way::Pull),
         _ if lowered.last_reader.is_none() || classes == 0 => return Ways::Forced(Way::Ring),
-        (None, Some(false)) => [Way::Streaming; 2],
-        (None, None) if !may_pull => [Way::Streaming, Way::Pull],
+        (None, Some(false)) => [Way::Streaming; 3],
+        (None, None) if !may_pull => [Way::Streaming, Way::Streaming, Way::Pull],
         // A sender that also receives has no time to spare for half of its reader's work.
-        (None, None) => [if lowered.only_sends { Way::Split } else { Way::Pull }, Way::Pull],
+        (None, None) => [if lowered.only_sends { Way::Split } else { Way::Pull }, Way::Pull, Way::Pull],
     };
     Ways::Measured((0..classes).map(|_| last.map(|last| Cell::new(Chooser::new(last)))).collect())
 }

@@ -13,9 +13,10 @@ use fastrand::Rng;
 /// hands and pieces spill.
 #[test]
 fn teams_with_unread_long_pieces_share_the_rings() {
-    for (seed, rings) in [(0, 1), (1, 3), (2, Geometry::default().rings)] {
+    let most = Geometry::default().rings;
+    for (seed, rings, way) in [(0, 1, Way::Ring), (1, 3, Way::Ring), (2, most, Way::Ring), (3, most, Way::Rotating)] {
         let node = Geometry { rings, ..Geometry::default() };
-        let job = simulate(seed, "AAA", faults(0), &Config { node, copy: Some(Way::Ring), ..Config::default() });
+        let job = simulate(seed, "AAA", faults(0), &Config { node, copy: Some(way), ..Config::default() });
         let (teams, mut random) =
             (Vec::from_iter((1..=200).map(|key| open(&job, &[0, 1, 2], None, key))), Rng::with_seed(seed));
         teams.iter().for_each(|team| force(team, &forced(Bcast, "flat", 0)));
@@ -36,6 +37,33 @@ fn teams_with_unread_long_pieces_share_the_rings() {
             }
             settle(&job);
             calls.iter().for_each(|(_, trial)| assert_eq!(trial.verify(), Ok(()), "{rings} rings, round {round}"));
+        }
+    }
+}
+
+/// Each team leaves rings behind with pieces that a slow reader has yet to read, and the others look for free ones.
+#[test]
+fn a_rotating_team_takes_no_ring_with_unread_pieces() {
+    for seed in 0..6 {
+        let node = Geometry { rings: 4 + seed as usize, ring_bytes: 32 << 10, ..Geometry::default() };
+        let config = Config { node, max_chunk: 16 << 10, copy: Some(Way::Rotating), ..Config::default() };
+        let job = simulate(seed, "AAA", faults(0), &config);
+        let (teams, mut random) =
+            (Vec::from_iter((1..=3).map(|key| open(&job, &[0, 1, 2], None, key))), Rng::with_seed(seed));
+        teams.iter().for_each(|team| force(team, &forced(Bcast, "flat", 0)));
+        for round in 0..60 {
+            let mut calls = Vec::new();
+            for team in &teams {
+                let case = Case::new(Bcast, random.usize(16 << 10..100_000), random.u64(..));
+                calls.extend(team.iter().map(|rank| (rank, Trial::new(&case, rank.members(), 0))));
+            }
+            random.shuffle(&mut calls);
+            for (rank, trial) in &mut calls {
+                let call_id = start(rank, trial);
+                _ = random.bool() && is_over(rank, call_id);
+            }
+            settle(&job);
+            calls.iter().for_each(|(_, trial)| assert_eq!(trial.verify(), Ok(()), "seed {seed}, round {round}"));
         }
     }
 }

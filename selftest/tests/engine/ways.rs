@@ -56,7 +56,13 @@ fn the_choice_follows_a_change_of_winner() {
     force(&job.ranks, &case);
     let mut trials = [root, reader].map(|rank| Trial::new(&case, rank.members(), 0));
     // First the winner gets slower, and then a loser gets faster while the winner stays as it is.
-    let phases = [[100, 200, 200, 200], [200, 200, 100, 200], [200, 50, 100, 200], [200, 200, 200, 100]];
+    let phases = [
+        [100, 200, 200, 200, 200],
+        [200, 200, 200, 100, 200],
+        [200, 200, 50, 100, 200],
+        [200, 200, 200, 200, 100],
+        [200, 100, 200, 200, 200],
+    ];
     for microseconds in phases {
         let mut call = || {
             let before = ways_used(root);

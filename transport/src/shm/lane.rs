@@ -28,6 +28,8 @@ pub(super) struct State {
     pub(super) ring: Option<usize>,
     /// The ticket of the last piece that it put there.
     pub(super) last_in_ring: u64,
+    /// What that was when the lane got its ring.
+    pub(super) last_before_ring: u64,
     /// Each mate's index in the node, and its lane once that has been found.
     pub(super) mates: Vec<u32>,
     pub(super) views: Vec<Option<View>>,
@@ -37,7 +39,18 @@ pub(super) struct State {
 impl State {
     pub(super) fn new(number: usize, own: View, geometry: Geometry) -> Self {
         let (mates, views, writer) = (Vec::new(), Vec::new(), Writer::new(geometry));
-        Self { number, own, id: 0, is_open: false, ring: None, last_in_ring: 0, mates, views, writer }
+        Self {
+            number,
+            own,
+            id: 0,
+            is_open: false,
+            ring: None,
+            last_in_ring: 0,
+            last_before_ring: 0,
+            mates,
+            views,
+            writer,
+        }
     }
 
     /// A mate's lane, if it has opened it.

@@ -22,8 +22,8 @@ const RING_AT: usize = ACKS_AT + 2 * SLOT_BYTES;
 /// The bounds of a lane's ring, and what the rings to all mates may take together before they are made smaller.
 const RING_BYTES: [usize; 2] = [32 << 10, 128 << 10];
 const RING_BUDGET: usize = 2 << 20;
-/// The longest piece has this share of a ring, and a line for what describes it.
-const PIECES_PER_RING: usize = 4;
+/// The longest piece: a short one, and room for what describes it.
+const MAX_PIECE_BYTES: usize = MAX_SHORT_BYTES + LINE_BYTES;
 const MIN_PIECE_BYTES: usize = 512;
 
 /// The writer's end of a lane.
@@ -80,8 +80,7 @@ impl Lanes {
 
     /// The longest piece that a [`Sender`] takes.
     pub fn longest_pair_piece(&self) -> usize {
-        let ring_bytes = self.pair_geometry().ring_bytes;
-        ring_bytes.min((ring_bytes / PIECES_PER_RING).max(MAX_SHORT_BYTES) + LINE_BYTES)
+        self.pair_geometry().ring_bytes.min(MAX_PIECE_BYTES)
     }
 
     /// Makes this rank's lane to the rank at this index of the node. It is done once, and waits for nobody.
@@ -149,7 +148,7 @@ impl Sender {
             write(view.at(RING_AT + reservation.position));
             self.publish(&label, reservation, Location::Ring(reservation.position as u64));
             // The reader last held the lines of the next piece, and the time in which it reads this one is free.
-            let ahead = (0..bytes.min(MAX_SHORT_BYTES)).step_by(LINE_BYTES);
+            let ahead = (0..bytes).step_by(LINE_BYTES);
             ahead.for_each(|ahead| prefetch_to_write(view.at(RING_AT + self.writer.position_ahead(ahead))));
         }
         true

@@ -3,10 +3,13 @@
 //! A lane borrows a whole *ring*, and keeps it until another lane needs one and all its pieces there have been read. No
 //! lane ever waits for another's readers. One that finds every ring in use *spills* its pieces into an extent instead,
 //! a few at a time, which goes back to the system once they have been read.
+//!
+//! A lane may also *rotate*: after each lap of its ring, it moves to the one that has been unused the longest. Where a
+//! piece lies is in its slot, so readers notice nothing.
 
 use super::directory::Directory;
 use super::lane::State;
-use super::ring::{Geometry, Label, MAX_RING_BYTES, Reservation};
+use super::ring::{Geometry, Label, MAX_RING_BYTES, ROTATED_RINGS, Reservation};
 use crate::Result;
 use crate::node::{Extent, Mapping};
 use rustix::mm::{Advice, madvise};
@@ -27,11 +30,20 @@ struct Spill {
     pieces: Vec<(NonNull<State>, u64, u64)>,
 }
 
+/// Who has a ring.
+#[derive(Clone, Copy)]
+enum Holder {
+    Nobody,
+    Lane(NonNull<State>),
+    /// A lane that has moved on. The ring is free once its pieces up to this ticket have been read.
+    Former(NonNull<State>, u64),
+}
+
 /// Every pointer here is to a state that outlives the pool, and that is borrowed only for one call of a method.
 pub(super) struct Pool {
     geometry: Geometry,
-    /// The lane that has each ring that has been touched, if any has.
-    holders: Vec<Option<NonNull<State>>>,
+    /// For each ring that has been touched.
+    holders: Vec<Holder>,
     /// The ring to try to take next.
     hand: usize,
     spills: Vec<Spill>,
@@ -47,42 +59,97 @@ impl Pool {
     /// # Safety
     /// No state is borrowed.
     #[cold]
-    pub(super) unsafe fn find_ring(&mut self, mut lane: NonNull<State>, directory: &Directory) -> Result<()> {
-        // SAFETY: the caller's promise.
+    pub(super) unsafe fn find_ring(&mut self, lane: NonNull<State>, directory: &Directory) -> Result<()> {
+        // SAFETY: the caller's promise, here and below.
         unsafe { self.tidy(directory) }?;
-        let touched = self.holders.len();
-        let mut found = self.holders.iter().position(Option::is_none);
-        for _ in 0..if touched < EAGER_RINGS.min(self.geometry.rings) { 0 } else { touched } {
-            if found.is_some() {
-                break;
-            }
-            self.hand = (self.hand + 1) % touched;
-            // SAFETY: the caller's promise.
-            let holder = unsafe { self.holders[self.hand].expect("no ring is free").as_mut() };
-            if holder.has_been_read(holder.last_in_ring, directory)? {
-                (holder.ring, found) = (None, Some(self.hand));
-            }
+        let mut found = self.holders.iter().position(|holder| matches!(holder, Holder::Nobody));
+        if found.is_none() && self.holders.len() >= EAGER_RINGS.min(self.geometry.rings) {
+            // SAFETY: as above.
+            found = unsafe { self.next_read(directory, true) }?;
         }
-        if found.is_none() && touched < self.geometry.rings {
-            let start = directory.rings(directory.node.index()).wrapping_add(touched * MAX_RING_BYTES);
-            // One fault of a reader's then maps many pages, where it would otherwise take one for each.
-            // SAFETY: the range is this rank's ring, and the advice changes no contents. Without it, faults do the same.
-            _ = unsafe { madvise(start.cast(), self.geometry.ring_bytes, Advice::LinuxPopulateWrite) };
-            self.holders.push(None);
-            found = Some(touched);
-        }
-        if let Some(ring) = found {
-            self.holders[ring] = Some(lane);
-            // SAFETY: the caller's promise.
-            unsafe { lane.as_mut() }.ring = Some(ring * MAX_RING_BYTES);
+        if let Some(ring) = found.or_else(|| self.touch(directory)) {
+            // SAFETY: as above.
+            unsafe { self.give(ring, lane) };
         }
         Ok(())
     }
 
-    /// Takes back the ring of a lane whose pieces have all been read.
+    /// Moves a lane from its ring to the next that no lane uses, if there is one.
+    ///
+    /// # Safety
+    /// No state is borrowed.
+    #[cold]
+    pub(super) unsafe fn rotate(&mut self, lane: NonNull<State>, directory: &Directory) -> Result<()> {
+        // SAFETY: the caller's promise, here and below.
+        let &State { ring: Some(offset), last_in_ring, .. } = (unsafe { lane.as_ref() }) else { return Ok(()) };
+        let spare = self.holders.iter().filter(|holder| !matches!(holder, Holder::Lane(_))).count();
+        // All at once, so that only one call waits for their pages.
+        (spare + 1..ROTATED_RINGS).for_each(|_| _ = self.touch(directory));
+        // SAFETY: as above.
+        if let Some(ring) = unsafe { self.next_read(directory, false) }? {
+            self.holders[offset / MAX_RING_BYTES] = Holder::Former(lane, last_in_ring);
+            // SAFETY: as above.
+            unsafe { self.give(ring, lane) };
+        }
+        Ok(())
+    }
+
+    /// The next ring in turn that has no unread piece. One that a lane uses counts only if it `may_take` that.
+    ///
+    /// # Safety
+    /// No state is borrowed.
+    unsafe fn next_read(&mut self, directory: &Directory, may_take: bool) -> Result<Option<usize>> {
+        for _ in 0..self.holders.len() {
+            self.hand = (self.hand + 1) % self.holders.len();
+            // SAFETY: the caller's promise.
+            let is_read = unsafe {
+                match self.holders[self.hand] {
+                    Holder::Nobody => true,
+                    Holder::Former(mut lane, ticket) => lane.as_mut().has_been_read(ticket, directory)?,
+                    Holder::Lane(mut lane) => {
+                        let lane = lane.as_mut();
+                        may_take && lane.has_been_read(lane.last_in_ring, directory)?
+                    }
+                }
+            };
+            if is_read {
+                return Ok(Some(self.hand));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Adds a ring that has never been used, unless there is none left.
+    fn touch(&mut self, directory: &Directory) -> Option<usize> {
+        let ring = Some(self.holders.len()).filter(|&ring| ring < self.geometry.rings)?;
+        let start = directory.rings(directory.node.index()).wrapping_add(ring * MAX_RING_BYTES);
+        // One fault of a reader's then maps many pages, where it would otherwise take one for each.
+        // SAFETY: the range is this rank's ring, and the advice changes no contents. Without it, faults do the same.
+        _ = unsafe { madvise(start.cast(), self.geometry.ring_bytes, Advice::LinuxPopulateWrite) };
+        self.holders.push(Holder::Nobody);
+        Some(ring)
+    }
+
+    /// # Safety
+    /// No state is borrowed, and the ring has no unread piece.
+    unsafe fn give(&mut self, ring: usize, mut lane: NonNull<State>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Holder::Lane(mut former) = std::mem::replace(&mut self.holders[ring], Holder::Lane(lane)) {
+                former.as_mut().ring = None;
+            }
+            let lane = lane.as_mut();
+            (lane.ring, lane.last_before_ring) = (Some(ring * MAX_RING_BYTES), lane.last_in_ring);
+        }
+    }
+
+    /// Takes back the rings of a lane whose pieces have all been read.
     pub(super) fn give_back(&mut self, lane: &mut State) {
-        if let Some(offset) = lane.ring.take() {
-            self.holders[offset / MAX_RING_BYTES] = None;
+        lane.ring = None;
+        for holder in &mut self.holders {
+            if matches!(*holder, Holder::Lane(it) | Holder::Former(it, _) if std::ptr::eq(it.as_ptr(), lane)) {
+                *holder = Holder::Nobody;
+            }
         }
     }
 

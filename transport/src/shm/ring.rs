@@ -30,6 +30,8 @@ pub const MAX_SLOTS: usize = 64;
 pub const MAX_RING_BYTES: usize = 256 << 10;
 /// The most rings that a rank may have. Only those that it has used take memory.
 pub const MAX_RINGS: usize = 16;
+/// How many of them a lane rotates through. Together they are larger than a core's own cache.
+pub const ROTATED_RINGS: usize = 8;
 /// The most ranks that may share a lane.
 pub const MAX_READERS: usize = 2048;
 

@@ -7,6 +7,8 @@ use crate::Result;
 
 /// A writer whose lane is full lingers this many times before it looks again.
 const FULL_PAUSE: u32 = 32;
+/// With more ranks than this, their rings together are larger than a reader's cache, and no lane needs to rotate.
+const MAX_ROTATING_RANKS: usize = 8;
 
 /// Room for one piece.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +35,18 @@ impl Lanes {
             Some(room) => Ok(Some(room)),
             None => self.reserve_anywhere(lane, label.slot, label.bytes, label.total),
         }
+    }
+
+    /// Has a lane that has gone round its ring move on to another, whose lines have left its readers' caches by now.
+    #[inline]
+    pub fn rotate(&mut self, lane: &mut Lane) -> Result<()> {
+        let state = lane.state();
+        let written = state.last_in_ring.wrapping_sub(state.last_before_ring);
+        if written < self.geometry.ring_bytes as u64 || state.mates.len() > MAX_ROTATING_RANKS {
+            return Ok(());
+        }
+        // SAFETY: as in `reserve_anywhere`.
+        unsafe { self.pool.rotate(lane.state, &self.directory) }
     }
 
     #[inline(always)]

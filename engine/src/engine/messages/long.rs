@@ -153,10 +153,9 @@ impl Engine {
     }
 
     fn transfer(&mut self, number: usize, peer: usize, channel: ChannelId, arrived: Option<Arrived>, is_last: bool) {
-        let is_receiving = |messages: &Messages| {
-            messages.posted > 0 || messages.polling.listed.iter().any(|&it| messages.peers[it].transfers[1].is_busy())
-        };
-        self.channels[channel.0].executor.set_sender_busy(is_receiving(&self.messages));
+        let Messages { posted, polling, peers, .. } = &self.messages;
+        let is_receiving = *posted > 0 || polling.listed.iter().any(|&it| peers[it].transfers[1].is_busy());
+        self.channels[channel.0].executor.set_sender_busy(is_receiving);
         let operation = &mut self.messages.operations[number];
         operation.state = State::Moving;
         let (half, side) = (operation.half.clone(), operation.role as usize);

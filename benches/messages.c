@@ -14,6 +14,7 @@ static ah_team world;
 static double *src, *dst, turn;
 
 static int allgather(const void *mine, void *all, size_t bytes, void *context) {
+    (void)context;
     return PMPI_Allgather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, WORLD);
 }
 

@@ -23,12 +23,12 @@ impl Engine {
         let is_clear = peer.last_context == context && peer.outbox.is_empty() && peer.loss.is_none();
         if is_clear && self.recorder.is_none() && bytes <= peer.eager_limit && bytes + MESSAGE_CHARGE <= peer.credit {
             let envelope = Envelope::new(context, half.tag, half.element);
-            // SAFETY: the caller's promise, and the room is as long.
             if peer.stream.write(
                 &mut self.devices,
                 envelope,
                 bytes,
                 #[inline(always)]
+                // SAFETY: the caller's promise, and the room is as long.
                 |into| unsafe { half.read(0, into, bytes) },
             )? {
                 peer.credit -= bytes + MESSAGE_CHARGE;

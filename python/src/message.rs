@@ -48,11 +48,9 @@ pub(crate) fn transfer(py: Python, team: &Team, ends: [End; 2], only_starts: boo
         let started = if bytes < wait::LONG_BYTES { start() } else { wait::without_gil(py, start) }?;
         return Ok(Request::new(py, team, started.map(Pending::Message), buffers).into_py_any(py)?);
     }
+    let (halves, spins) = (message.halves(), Some(runtime.spins()));
     // SAFETY: `buffers` holds the arrays until the message is over.
-    let begin = || {
-        runtime
-            .try_with(|engine| unsafe { engine.start_message(team.channel(), message.halves(), Some(runtime.spins())) })
-    };
+    let begin = || runtime.try_with(|engine| unsafe { engine.start_message(team.channel(), halves, spins) });
     let arrived = match if bytes < wait::LONG_BYTES { begin() } else { wait::without_gil(py, begin) }? {
         Begun::Over(arrived) => arrived,
         Begun::Running(id) => finish(py, team, id)?,

@@ -52,7 +52,7 @@ const CHANGE_INTERVAL: u16 = 6;
 /// The calls of a trial. The first finds the caches as another way left them.
 const TRIAL_CALLS: u8 = 2;
 /// A way that has to warm up rests for this many times as many calls, at the least.
-const REST_PER_WARM_UP: u16 = 8;
+const REST_PER_WARM_UP: u16 = 2;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Record {
@@ -86,6 +86,8 @@ impl Chooser {
         let mut records = [Record { owed: TRIAL_CALLS, ..Record::default() }; Way::ALL.len()];
         // The first calls of a kind touch new memory, so the first way has two more before they count.
         records[0].owed += TRIAL_CALLS;
+        // Rotation takes a millisecond to set up, so it has its first trial only once the plan has been used a lot.
+        records[Way::Rotating as usize].owed = 0;
         Self { records, ways: last as u8 + 1, winner: Way::Ring, settled: 0.0, latest: 0.0, spread: 0.0 }
     }
 
@@ -150,14 +152,15 @@ impl Chooser {
         let has_changed =
             best.max(self.settled) / best.min(self.settled) > 1.0 + CHANGE.max(CHANGE_IN_SPREADS * self.spread);
         for loser in self.candidates().filter(|&it| it != self.winner) {
-            let rest = REST_PER_WARM_UP * u16::from(self.warm_up(loser, bytes));
+            let warm_up = self.warm_up(loser, bytes);
+            let rest = REST_PER_WARM_UP * u16::from(warm_up);
             let record = &mut self.records[loser as usize];
             // The worse a way was, the more rarely it is retried.
-            let interval = f32::from(TRIAL_CALLS) * (record.cost / best - 1.0) / RETRY_BUDGET;
+            let interval = f32::from(TRIAL_CALLS + warm_up) * (record.cost / best - 1.0) / RETRY_BUDGET;
             let is_due = f32::from(record.idle) >= interval.clamp(RETRY_INTERVAL[0], RETRY_INTERVAL[1]);
             let is_doubtful = has_changed || !record.is_confirmed && record.cost < best * CLOSE;
             if record.owed == 0 && record.idle >= rest && (is_due || is_doubtful && record.idle >= CHANGE_INTERVAL) {
-                (record.owed, record.is_confirmed) = (TRIAL_CALLS, true);
+                (record.owed, record.is_confirmed) = (TRIAL_CALLS, record.cost > 0.0);
             }
         }
     }

@@ -211,7 +211,8 @@ impl Executor {
     /// Ends a call that had a workspace, as every long one has.
     #[inline(never)]
     fn finish(&mut self, run: &Run, devices: &mut Devices) {
-        if self.stopwatch.stop(run, &self.ports.lane, devices) == Some(Way::Ring) && run.plan.lowered.only_sends {
+        let way = self.stopwatch.stop(run, &self.ports.lane, devices);
+        if matches!(way, Some(Way::Ring | Way::Rotating)) && run.plan.lowered.only_sends {
             // It is done well before its readers, and spends that time on the cache misses that would otherwise hold
             // up its next call's first pieces.
             devices.lanes.prepare_ring(&self.ports.lane, run.bytes.min(MAX_PREPARED_BYTES));

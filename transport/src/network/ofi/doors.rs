@@ -1,9 +1,12 @@
-//! Further TCP endpoints, one for each [`Loan`] of callers' memory.
+//! Further TCP endpoints, up to two for each [`Loan`] of callers' memory.
 //!
 //! The only way to stop a transfer in libfabric is to close its endpoint, which drops whatever else is on its
 //! connections. To send that again, every sender would have to keep its data until the receiver had confirmed it. So
 //! instead, all that touches a caller's memory goes through a *door*: an endpoint that serves one loan, and whose
 //! closing costs nobody else anything. A door whose loan has ended well keeps its connections for its peer's next.
+//!
+//! A door either sends or is written to, so two doors never dial each other at once. When endpoints do, libfabric 1.17
+//! sometimes drops both connections, and with them a transfer between two living ranks.
 //!
 //! Doors share the main endpoint's domain and queue, so polling costs the same. Peers know a door by its TCP port,
 //! which travels in the top bits of a [`Remote`]'s offset.
@@ -31,10 +34,18 @@ const IS_DOOR: u32 = 1 << 31;
 /// Where a socket address of either IP version has its port.
 const PORT_BYTES: std::ops::Range<usize> = 2..4;
 
+/// Which end of its transfers a door is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum End {
+    Source,
+    Target,
+}
+
 pub(super) struct Door {
     pub(super) endpoint: Object<fid_ep>,
     pub(super) port: u16,
     pub(super) peer: WorldRank,
+    end: End,
     owner: Option<u64>,
     pub(super) in_flight: u32,
 }
@@ -66,8 +77,8 @@ impl Doors {
         Self { offer, limit, own: Slab::new(), far: HashMap::new(), has_failed: false, retired: HashSet::new() }
     }
 
-    pub(super) fn of(&self, loan: Loan) -> Option<usize> {
-        self.find(|door| door.peer == loan.peer && door.owner == Some(loan.owner))
+    pub(super) fn of(&self, loan: Loan, end: End) -> Option<usize> {
+        self.find(|door| (door.peer, door.end) == (loan.peer, end) && door.owner == Some(loan.owner))
     }
 
     pub(super) fn find(&self, is_wanted: impl Fn(&Door) -> bool) -> Option<usize> {
@@ -75,15 +86,15 @@ impl Doors {
     }
 
     /// The loan's door, if it has or can get one.
-    pub(super) fn assign(&mut self, endpoint: &Endpoint, loan: Loan) -> Option<usize> {
-        let spare = || self.find(|door| door.peer == loan.peer && door.is_spare());
-        let index = self.of(loan).or_else(spare).or_else(|| self.open(endpoint, loan.peer))?;
+    pub(super) fn assign(&mut self, endpoint: &Endpoint, loan: Loan, end: End) -> Option<usize> {
+        let spare = || self.find(|door| (door.peer, door.end) == (loan.peer, end) && door.is_spare());
+        let index = self.of(loan, end).or_else(spare).or_else(|| self.open(endpoint, loan.peer, end))?;
         self.own[index].owner = Some(loan.owner);
         Some(index)
     }
 
     #[cold]
-    fn open(&mut self, endpoint: &Endpoint, peer: WorldRank) -> Option<usize> {
+    fn open(&mut self, endpoint: &Endpoint, peer: WorldRank, end: End) -> Option<usize> {
         if self.own.len() == self.limit {
             self.own.remove(self.find(Door::is_spare)?);
         }
@@ -92,7 +103,7 @@ impl Doors {
         let (name, endpoint) = opened.inspect_err(|error| tracing::debug!("a loan is refused: {error}")).ok()?;
         let port = u16::from_be_bytes(name.get(PORT_BYTES)?.try_into().ok()?);
         let is_new = !self.retired.contains(&(peer, port));
-        is_new.then(|| self.own.insert(Door { endpoint, port, peer, owner: None, in_flight: 0 }))
+        is_new.then(|| self.own.insert(Door { endpoint, port, peer, end, owner: None, in_flight: 0 }))
     }
 
     pub(super) fn end_loans(&mut self, owner: u64) {

@@ -71,7 +71,10 @@ impl Ofi {
 
     /// A failed transfer breaks the promise that each arrives once, whether or not the peer lives.
     pub(super) fn blame(&mut self, peer: WorldRank, token: Option<Token>, status: isize) {
-        if !self.suspect(peer, format!("a transfer to it failed: {}", describe(status))).reported {
+        let is_first = !self.losses.contains_key(&peer);
+        let loss = self.suspect(peer, format!("a transfer to it failed: {}", describe(status)));
+        loss.may_live |= is_first;
+        if !loss.reported {
             self.watch(peer);
         }
         self.abandon(peer, token);
@@ -118,6 +121,7 @@ impl Ofi {
             };
             let loss = self.suspect(peer, reason);
             (loss.process_gone, loss.out_of_reach) = (evidence == Evidence::ProcessGone, evidence == Evidence::LinkCut);
+            loss.may_live = false;
         }
         self.send_closings();
         self.settle_doubts();
@@ -141,7 +145,11 @@ impl Ofi {
             return false;
         }
         let idle = self.peers[peer.0 as usize].in_flight == 0;
-        if !idle && checks < MAX_CHECKS {
+        if loss.may_live && checks < MAX_CHECKS {
+            // A process that is ending closes its connections one after the other.
+            self.watch(peer);
+            return false;
+        } else if !idle && checks < MAX_CHECKS {
             return false;
         }
         loss.harmless = idle && process_gone;

@@ -1,6 +1,6 @@
 //! Taking a caller's memory back, and what a rank does when a peer has.
 
-use super::doors::{Far, far_name};
+use super::doors::{End, Far, far_name};
 use super::loss::Doubt;
 use super::slots::{Header, TRANSFERS, Transfer};
 use super::state::Ofi;
@@ -13,9 +13,9 @@ pub(super) const PATIENCE: Duration = Duration::from_millis(500);
 
 impl Ofi {
     /// The door for a loan. A peer under suspicion gets none, since its doors are about to close.
-    pub(super) fn door_for(&mut self, loan: Loan) -> Option<usize> {
+    pub(super) fn door_for(&mut self, loan: Loan, end: End) -> Option<usize> {
         let is_sound = self.closed.is_none() && !self.losses.contains_key(&loan.peer);
-        self.doors.as_mut().filter(|_| is_sound)?.assign(&self.endpoint, loan)
+        self.doors.as_mut().filter(|_| is_sound)?.assign(&self.endpoint, loan, end)
     }
 
     /// Says whether the loan could be ended without cutting its peer off.
@@ -24,11 +24,10 @@ impl Ofi {
             // Nothing but closing takes away a peer's right to write, but a NIC soon ends its own transfers.
             return !has_target && self.finish(PATIENCE, |it| it.peer == loan.peer && it.token.is_some());
         };
-        if let Some(index) = doors.of(loan) {
-            self.unsent_closings.push((loan.peer, doors.own[index].port));
-            self.send_closings();
-            self.close_door(index);
-        }
+        let [source, target] = [End::Source, End::Target].map(|end| doors.of(loan, end));
+        self.unsent_closings.extend(target.map(|index| (loan.peer, doors.own[index].port)));
+        self.send_closings();
+        source.into_iter().chain(target).for_each(|index| self.close_door(index));
         true
     }
 

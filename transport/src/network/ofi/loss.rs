@@ -11,6 +11,8 @@ pub(super) struct Loss {
     pub(super) process_gone: bool,
     /// Whether its host is silent, or this rank gave it up before there was any evidence.
     pub(super) out_of_reach: bool,
+    /// Whether a failed transfer is all the evidence. Such a peer may go on, and take this rank for lost in turn.
+    pub(super) may_live: bool,
     pub(super) checks: u32,
     /// The tokens of its failed transfers, which follow the report so that the caller knows why.
     pub(super) abandoned: Vec<Token>,

@@ -3,7 +3,7 @@
 //! Every transfer takes a slot and completes, even an inline put. That costs no system call, and it is the only way
 //! to know that the provider holds nothing back.
 
-use super::doors::{Far, mark_source, unmark_source, unmark_target};
+use super::doors::{End, Far, mark_source, unmark_source, unmark_target};
 use super::loans::PATIENCE;
 use super::slots::{Header, MAX_INLINE, TRANSFERS, Transfer};
 use super::state::Ofi;
@@ -176,7 +176,7 @@ impl Network for Ofi {
     }
 
     fn is_cut_off(&self, peer: WorldRank) -> bool {
-        self.losses.get(&peer).map_or(self.closed.is_some(), |loss| loss.out_of_reach)
+        self.losses.get(&peer).map_or(self.closed.is_some(), |loss| loss.out_of_reach || loss.may_live)
     }
 
     fn give_up(&mut self, peer: WorldRank) {
@@ -189,14 +189,14 @@ impl Network for Ofi {
 
     fn lend_source(&mut self, loan: Loan, source: Local) -> Option<Local> {
         match self.doors {
-            Some(_) => Some(Local { region: Some(mark_source(self.door_for(loan)?)), ..source }),
+            Some(_) => Some(Local { region: Some(mark_source(self.door_for(loan, End::Source)?)), ..source }),
             None => Some(source),
         }
     }
 
     fn lend_target(&mut self, loan: Loan, target: Remote) -> Option<Remote> {
         match self.doors {
-            Some(_) => self.door_for(loan).map(|door| self.doors().mark_target(door, target)),
+            Some(_) => self.door_for(loan, End::Target).map(|door| self.doors().mark_target(door, target)),
             None => Some(target),
         }
     }

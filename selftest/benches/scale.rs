@@ -1,6 +1,6 @@
 //! The real engine on a simulated job of 16,384 ranks: every collective, checked, with what planning it costs a rank.
 //!
-//! Run with `cargo bench -p allhands-selftest --bench scale`, which needs about 12 GiB. Arguments after `--` give
+//! Run with `cargo bench -p allhands-selftest --bench scale`, which needs 17 GiB. Arguments after `--` give
 //! another number of nodes, the ranks on each, and the collectives.
 
 #[path = "../tests/support/counting.rs"]

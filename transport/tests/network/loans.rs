@@ -3,6 +3,7 @@
 use crate::harness::{Job, Memory, control, noise, put};
 use allhands_transport::WorldRank;
 use allhands_transport::network::*;
+use std::time::Duration;
 
 /// More than the kernel buffers, so that a transfer stops half way.
 const BYTES: usize = 16 << 20;
@@ -104,4 +105,25 @@ fn a_lost_peer_returns_its_loans_and_spares_the_others() {
     start(&mut job, (0, 2), FAILING, 4096, 2);
     job.expect(2, Event::Signal(2));
     assert_eq!(job.losses(0, 2), 0);
+}
+
+/// Taking it for dead would let both sides of a broken connection go on, each without the other.
+#[test]
+fn a_living_peer_to_which_a_transfer_fails_is_cut_off_and_not_dead() {
+    let mut job = Job::open("ofi:tcp", 3, |options| options.link_timeout = Duration::from_millis(300));
+    let _memory = start(&mut job, (0, 1), FAILING, 1024, 1);
+    job.expect(1, Event::Signal(1));
+    (10..).take_while(|&owner| job.network(1).lend_target(loan(2, owner), Remote::default()).is_some()).count();
+    let _memory = start(&mut job, (0, 1), FAILING, BYTES, 2);
+    // The next loan takes the place of the one that has ended, and nobody is told.
+    job.network(1).end_loans(FAILING);
+    job.network(1).lend_target(loan(2, HEALTHY), Remote::default()).unwrap();
+    job.probe_until_lost(0, 1);
+    assert!(job.network(0).is_cut_off(WorldRank(1)));
+
+    job.send(0, 2, b"");
+    job.expect(2, control(0, b""));
+    job.exit(2);
+    job.probe_until_lost(0, 2);
+    assert!(!job.network(0).is_cut_off(WorldRank(2)));
 }

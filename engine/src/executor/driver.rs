@@ -142,6 +142,12 @@ impl Executor {
         Ok(next)
     }
 
+    /// Says whether this rank receives on other channels while it sends in the calls to come. Their own times would not
+    /// show what [`Way::Split`] takes from those.
+    pub(crate) fn set_sender_busy(&mut self, is_busy: bool) {
+        self.stopwatch.is_sender_busy = is_busy;
+    }
+
     /// Makes the next call the oldest.
     pub(crate) fn resume_at(&mut self, next: usize) {
         self.next = next;

@@ -4,7 +4,7 @@
 //! in its notes when it started and ended. A sender reads one reader's times at its next long call, and counts from the
 //! later start to the later end, which leaves out the wait for a rank that came late.
 
-use super::{Devices, Executor};
+use super::Devices;
 use crate::notes::Notes;
 use crate::plan::{Plan, Run, Ways};
 use crate::way::{Chooser, Way};
@@ -44,15 +44,7 @@ pub(super) struct Stopwatch {
     running: Option<(u64, Option<[usize; 2]>)>,
     /// The last call whose reader's times have not been seen yet.
     pending: Option<Sample>,
-    is_sender_busy: bool,
-}
-
-impl Executor {
-    /// Says whether this rank receives on other channels while it sends in the calls to come. Their own times would not
-    /// show what [`Way::Split`] takes from those.
-    pub(crate) fn set_sender_busy(&mut self, is_busy: bool) {
-        self.stopwatch.is_sender_busy = is_busy;
-    }
+    pub(super) is_sender_busy: bool,
 }
 
 fn chooser(plan: &Plan, [class, case]: [usize; 2]) -> Option<&Cell<Chooser>> {

@@ -4,10 +4,44 @@ use crate::{faults, force, forced, is_over, open, pass, settle, simulate, start}
 use allhands_coll::shape::Collective::*;
 use allhands_engine::call::Call;
 use allhands_engine::engine::Config;
+use allhands_engine::team::Team;
+use allhands_engine::team::simulation::Simulation;
 use allhands_engine::way::Way;
 use allhands_selftest::{Case, Trial};
 use allhands_transport::shm::ring::Geometry;
 use fastrand::Rng;
+
+/// Teams of three ranks whose bcasts are flat.
+fn flat_teams(job: &Simulation, count: u64) -> Vec<Vec<Team>> {
+    let teams = Vec::from_iter((1..=count).map(|key| open(job, &[0, 1, 2], None, key)));
+    teams.iter().for_each(|team| force(team, &forced(Bcast, "flat", 0)));
+    teams
+}
+
+/// Runs a bcast on each team. Their ranks start in a random order, or else the lowest rank of all teams first.
+fn bcast_on_all<'a>(
+    job: &Simulation,
+    teams: &'a [Vec<Team>],
+    random: &mut Rng,
+    bytes: impl Fn(&mut Rng) -> usize,
+    is_by_rank: bool,
+) -> Vec<Trial<'a>> {
+    let mut calls = Vec::new();
+    for team in teams {
+        let case = Case::new(Bcast, bytes(random), random.u64(..));
+        calls.extend(team.iter().map(|rank| (rank, Trial::new(&case, rank.members(), 0))));
+    }
+    random.shuffle(&mut calls);
+    if is_by_rank {
+        calls.sort_by_key(|(rank, _)| rank.members().rank);
+    }
+    for (rank, trial) in &mut calls {
+        let call_id = start(rank, trial);
+        _ = random.bool() && is_over(rank, call_id);
+    }
+    settle(job);
+    calls.into_iter().map(|(_, trial)| trial).collect()
+}
 
 /// There are far more teams than rings, and than lanes on the first shelf. Readers take their time, so rings change
 /// hands and pieces spill.
@@ -17,26 +51,14 @@ fn teams_with_unread_long_pieces_share_the_rings() {
     for (seed, rings, way) in [(0, 1, Way::Ring), (1, 3, Way::Ring), (2, most, Way::Ring), (3, most, Way::Rotating)] {
         let node = Geometry { rings, ..Geometry::default() };
         let job = simulate(seed, "AAA", faults(0), &Config { node, copy: Some(way), ..Config::default() });
-        let (teams, mut random) =
-            (Vec::from_iter((1..=200).map(|key| open(&job, &[0, 1, 2], None, key))), Rng::with_seed(seed));
-        teams.iter().for_each(|team| force(team, &forced(Bcast, "flat", 0)));
+        let (teams, random) = (flat_teams(&job, 200), &mut Rng::with_seed(seed));
+        let bytes = |random: &mut Rng| {
+            let longest = if random.u8(..8) == 0 { 300_000 } else { 16_000 };
+            random.usize(200..longest)
+        };
         for round in 0..4 {
-            let mut calls = Vec::new();
-            for team in &teams {
-                let longest = if random.u8(..8) == 0 { 300_000 } else { 16_000 };
-                let case = Case::new(Bcast, random.usize(200..longest), random.u64(..));
-                calls.extend(team.iter().map(|rank| (rank, Trial::new(&case, rank.members(), 0))));
-            }
-            random.shuffle(&mut calls);
-            if round % 2 == 0 {
-                calls.sort_by_key(|(rank, _)| rank.members().rank);
-            }
-            for (rank, trial) in &mut calls {
-                let call_id = start(rank, trial);
-                _ = random.bool() && is_over(rank, call_id);
-            }
-            settle(&job);
-            calls.iter().for_each(|(_, trial)| assert_eq!(trial.verify(), Ok(()), "{rings} rings, round {round}"));
+            let trials = bcast_on_all(&job, &teams, random, bytes, round % 2 == 0);
+            trials.iter().for_each(|trial| assert_eq!(trial.verify(), Ok(()), "{rings} rings, round {round}"));
         }
     }
 }
@@ -48,22 +70,10 @@ fn a_rotating_team_takes_no_ring_with_unread_pieces() {
         let node = Geometry { rings: 4 + seed as usize, ring_bytes: 32 << 10, ..Geometry::default() };
         let config = Config { node, max_chunk: 16 << 10, copy: Some(Way::Rotating), ..Config::default() };
         let job = simulate(seed, "AAA", faults(0), &config);
-        let (teams, mut random) =
-            (Vec::from_iter((1..=3).map(|key| open(&job, &[0, 1, 2], None, key))), Rng::with_seed(seed));
-        teams.iter().for_each(|team| force(team, &forced(Bcast, "flat", 0)));
+        let (teams, random) = (flat_teams(&job, 3), &mut Rng::with_seed(seed));
         for round in 0..60 {
-            let mut calls = Vec::new();
-            for team in &teams {
-                let case = Case::new(Bcast, random.usize(16 << 10..100_000), random.u64(..));
-                calls.extend(team.iter().map(|rank| (rank, Trial::new(&case, rank.members(), 0))));
-            }
-            random.shuffle(&mut calls);
-            for (rank, trial) in &mut calls {
-                let call_id = start(rank, trial);
-                _ = random.bool() && is_over(rank, call_id);
-            }
-            settle(&job);
-            calls.iter().for_each(|(_, trial)| assert_eq!(trial.verify(), Ok(()), "seed {seed}, round {round}"));
+            let trials = bcast_on_all(&job, &teams, random, |random| random.usize(16 << 10..100_000), false);
+            trials.iter().for_each(|trial| assert_eq!(trial.verify(), Ok(()), "seed {seed}, round {round}"));
         }
     }
 }

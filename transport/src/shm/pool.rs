@@ -32,7 +32,7 @@ struct Spill {
 
 /// Who has a ring.
 #[derive(Clone, Copy)]
-enum Holder {
+enum Borrower {
     Nobody,
     Lane(NonNull<State>),
     /// A lane that has moved on. The ring is free once its pieces up to this ticket have been read.
@@ -43,7 +43,7 @@ enum Holder {
 pub(super) struct Pool {
     geometry: Geometry,
     /// For each ring that has been touched.
-    holders: Vec<Holder>,
+    borrowers: Vec<Borrower>,
     /// The ring to try to take next.
     hand: usize,
     spills: Vec<Spill>,
@@ -51,7 +51,7 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) fn new(geometry: Geometry) -> Self {
-        Self { geometry, holders: Vec::with_capacity(geometry.rings), hand: 0, spills: Vec::new() }
+        Self { geometry, borrowers: Vec::with_capacity(geometry.rings), hand: 0, spills: Vec::new() }
     }
 
     /// Gives a lane that has none a ring, if one can be had.
@@ -62,8 +62,8 @@ impl Pool {
     pub(super) unsafe fn find_ring(&mut self, lane: NonNull<State>, directory: &Directory) -> Result<()> {
         // SAFETY: the caller's promise, here and below.
         unsafe { self.tidy(directory) }?;
-        let mut found = self.holders.iter().position(|holder| matches!(holder, Holder::Nobody));
-        if found.is_none() && self.holders.len() >= EAGER_RINGS.min(self.geometry.rings) {
+        let mut found = self.borrowers.iter().position(|borrower| matches!(borrower, Borrower::Nobody));
+        if found.is_none() && self.borrowers.len() >= EAGER_RINGS.min(self.geometry.rings) {
             // SAFETY: as above.
             found = unsafe { self.next_read(directory, true) }?;
         }
@@ -82,12 +82,12 @@ impl Pool {
     pub(super) unsafe fn rotate(&mut self, lane: NonNull<State>, directory: &Directory) -> Result<()> {
         // SAFETY: the caller's promise, here and below.
         let &State { ring: Some(offset), last_in_ring, .. } = (unsafe { lane.as_ref() }) else { return Ok(()) };
-        let spare = self.holders.iter().filter(|holder| !matches!(holder, Holder::Lane(_))).count();
+        let spare = self.borrowers.iter().filter(|borrower| !matches!(borrower, Borrower::Lane(_))).count();
         // All at once, so that only one call waits for their pages.
         (spare + 1..ROTATED_RINGS).for_each(|_| _ = self.touch(directory));
         // SAFETY: as above.
         if let Some(ring) = unsafe { self.next_read(directory, false) }? {
-            self.holders[offset / MAX_RING_BYTES] = Holder::Former(lane, last_in_ring);
+            self.borrowers[offset / MAX_RING_BYTES] = Borrower::Former(lane, last_in_ring);
             // SAFETY: as above.
             unsafe { self.give(ring, lane) };
         }
@@ -99,14 +99,14 @@ impl Pool {
     /// # Safety
     /// No state is borrowed.
     unsafe fn next_read(&mut self, directory: &Directory, may_take: bool) -> Result<Option<usize>> {
-        for _ in 0..self.holders.len() {
-            self.hand = (self.hand + 1) % self.holders.len();
+        for _ in 0..self.borrowers.len() {
+            self.hand = (self.hand + 1) % self.borrowers.len();
             // SAFETY: the caller's promise.
             let is_read = unsafe {
-                match self.holders[self.hand] {
-                    Holder::Nobody => true,
-                    Holder::Former(mut lane, ticket) => lane.as_mut().has_been_read(ticket, directory)?,
-                    Holder::Lane(mut lane) => {
+                match self.borrowers[self.hand] {
+                    Borrower::Nobody => true,
+                    Borrower::Former(mut lane, ticket) => lane.as_mut().has_been_read(ticket, directory)?,
+                    Borrower::Lane(mut lane) => {
                         let lane = lane.as_mut();
                         may_take && lane.has_been_read(lane.last_in_ring, directory)?
                     }
@@ -121,12 +121,12 @@ impl Pool {
 
     /// Adds a ring that has never been used, unless there is none left.
     fn touch(&mut self, directory: &Directory) -> Option<usize> {
-        let ring = Some(self.holders.len()).filter(|&ring| ring < self.geometry.rings)?;
+        let ring = Some(self.borrowers.len()).filter(|&ring| ring < self.geometry.rings)?;
         let start = directory.rings(directory.node.index()).wrapping_add(ring * MAX_RING_BYTES);
         // One fault of a reader's then maps many pages, where it would otherwise take one for each.
         // SAFETY: the range is this rank's ring, and the advice changes no contents. Without it, faults do the same.
         _ = unsafe { madvise(start.cast(), self.geometry.ring_bytes, Advice::LinuxPopulateWrite) };
-        self.holders.push(Holder::Nobody);
+        self.borrowers.push(Borrower::Nobody);
         Some(ring)
     }
 
@@ -135,7 +135,7 @@ impl Pool {
     unsafe fn give(&mut self, ring: usize, mut lane: NonNull<State>) {
         // SAFETY: the caller's promise.
         unsafe {
-            if let Holder::Lane(mut former) = std::mem::replace(&mut self.holders[ring], Holder::Lane(lane)) {
+            if let Borrower::Lane(mut former) = std::mem::replace(&mut self.borrowers[ring], Borrower::Lane(lane)) {
                 former.as_mut().ring = None;
             }
             let lane = lane.as_mut();
@@ -146,9 +146,9 @@ impl Pool {
     /// Takes back the rings of a lane whose pieces have all been read.
     pub(super) fn give_back(&mut self, lane: &mut State) {
         lane.ring = None;
-        for holder in &mut self.holders {
-            if matches!(*holder, Holder::Lane(it) | Holder::Former(it, _) if std::ptr::eq(it.as_ptr(), lane)) {
-                *holder = Holder::Nobody;
+        for borrower in &mut self.borrowers {
+            if matches!(*borrower, Borrower::Lane(it) | Borrower::Former(it, _) if std::ptr::eq(it.as_ptr(), lane)) {
+                *borrower = Borrower::Nobody;
             }
         }
     }

@@ -3,7 +3,7 @@
 //! Each directed pair has its own channel. The receiver starts its calls there in the order in which it grants, and
 //! the sender in the order in which the grants arrive. So both make the same calls, and none waits for the program.
 
-use super::{Messages, Role, State};
+use super::{Role, State};
 use crate::Result;
 use crate::call::{Call, Memory};
 use crate::engine::{CallId, ChannelId, Engine, Purpose, mix};
@@ -153,9 +153,9 @@ impl Engine {
     }
 
     fn transfer(&mut self, number: usize, peer: usize, channel: ChannelId, arrived: Option<Arrived>, is_last: bool) {
-        let Messages { posted, polling, peers, .. } = &self.messages;
-        let is_receiving = *posted > 0 || polling.listed.iter().any(|&it| peers[it].transfers[1].is_busy());
-        self.channels[channel.0].executor.set_sender_busy(is_receiving);
+        if self.messages.operations[number].role == Role::Send {
+            self.channels[channel.0].executor.set_sender_busy(self.messages.is_receiving());
+        }
         let operation = &mut self.messages.operations[number];
         operation.state = State::Moving;
         let (half, side) = (operation.half.clone(), operation.role as usize);

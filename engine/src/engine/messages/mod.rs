@@ -135,9 +135,7 @@ impl Engine {
         }
         // SAFETY: the caller's promise.
         let id = unsafe { self.post(Role::Receive, team, context, peer, half) };
-        if sending.is_some() {
-            self.messages.operations[id.index].partner = sending;
-        }
+        self.messages.operations[id.index].partner = sending;
         Ok(Begun::Running(id))
     }
 

@@ -22,7 +22,7 @@ pub(in crate::engine) enum State {
     Queued,
     Leaving,
     Offered,
-    /// In a mailbox.
+    /// Among the receives that wait for its peer, or for any rank.
     Posted,
     /// Its data is a call of the pair's channel.
     Moving,

@@ -1,6 +1,6 @@
 //! Finding the peers that have sent something, or that this rank still has something for.
 
-use super::{Peer, Stream};
+use super::{Messages, Peer, Role, Stream};
 use crate::engine::Engine;
 use allhands_transport::shm::linger;
 use allhands_transport::shm::pair::Bell;
@@ -19,7 +19,7 @@ pub(super) struct Polling {
     next_near: usize,
     polls: u32,
     /// The peers with records, sends or transfers that wait.
-    pub(super) listed: Vec<usize>,
+    listed: Vec<usize>,
     /// The peers without a bell whose streams were not read to their ends.
     unread: Vec<usize>,
     /// Whether the operation that was last asked about is one that a node mate can end.
@@ -33,6 +33,14 @@ impl Polling {
         if !matches!(peer.stream, Stream::Near { .. }) && peer.loss.is_none() && !self.unread.contains(&index) {
             self.unread.push(index);
         }
+    }
+}
+
+impl Messages {
+    /// Whether a receive waits for its message, or a long one is moving in.
+    pub(super) fn is_receiving(&self) -> bool {
+        let is_moving_in = |&peer: &usize| self.peers[peer].transfers[Role::Receive as usize].is_busy();
+        self.posted > 0 || self.polling.listed.iter().any(is_moving_in)
     }
 }
 

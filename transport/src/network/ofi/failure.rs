@@ -145,11 +145,11 @@ impl Ofi {
             return false;
         }
         let idle = self.peers[peer.0 as usize].in_flight == 0;
-        if loss.may_live && checks < MAX_CHECKS {
-            // A process that is ending closes its connections one after the other.
-            self.watch(peer);
-            return false;
-        } else if !idle && checks < MAX_CHECKS {
+        if (!idle || loss.may_live) && checks < MAX_CHECKS {
+            // A process that is ending closes its connections one after the other, so it is asked again.
+            if loss.may_live {
+                self.watch(peer);
+            }
             return false;
         }
         loss.harmless = idle && process_gone;
